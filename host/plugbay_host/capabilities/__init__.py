@@ -1,0 +1,1 @@
+"""What `self.ctx` does: one module per proxy."""

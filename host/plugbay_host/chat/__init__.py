@@ -1,0 +1,1 @@
+"""The inbound and outbound message paths."""

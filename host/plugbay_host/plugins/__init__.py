@@ -1,0 +1,1 @@
+"""Plugins on disk: discovery, manifests, snapshots and config files."""

@@ -1,0 +1,1 @@
+"""The published components, and how a call finds one."""

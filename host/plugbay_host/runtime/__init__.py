@@ -1,0 +1,1 @@
+"""Plugins alive: launchers, generations and the swap."""

@@ -1,0 +1,1 @@
+"""What runs beside a plugin: the wire, the fork server, the loader and dispatch to handlers."""
