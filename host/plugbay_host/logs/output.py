@@ -1,0 +1,108 @@
+"""structlog on top of `logging`: silent in a library, readable or JSON in the daemon."""
+
+import logging
+import os
+import sys
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, TextIO
+
+import structlog
+from structlog.typing import EventDict, Processor, WrappedLogger
+
+from plugbay_host.terminal import printable
+
+_ROOT = "plugbay_host"
+_DIM, _CYAN = "2", "36"
+_LEVEL_COLOURS = {"info": "32", "warning": "33", "error": "1;31", "critical": "1;31"}
+
+logging.getLogger(_ROOT).addHandler(logging.NullHandler())
+
+
+class _Event(dict[str, Any]):
+    """An event that also reads well in an embedding program's plain `logging` handlers."""
+
+    def __str__(self) -> str:
+        return describe(self)
+
+
+def get_logger(name: str = _ROOT) -> structlog.stdlib.BoundLogger:
+    """A logger that ignores structlog's global settings, which belong to the embedding program."""
+    logger: structlog.stdlib.BoundLogger = structlog.wrap_logger(
+        logging.getLogger(name),
+        processors=[
+            structlog.stdlib.filter_by_level,
+            structlog.processors.format_exc_info,
+            lambda _logger, _method, event: _Event(event),
+            structlog.stdlib.ProcessorFormatter.wrap_for_formatter,
+        ],
+        wrapper_class=structlog.stdlib.BoundLogger,
+        context_class=dict,
+    ).bind()
+    return logger
+
+
+def configure_logging(json: bool = False, level: int | str = "info") -> None:
+    """Send every log of this process to stderr. For the command line; a library leaves this to its user."""
+    colour = wants_colour(sys.stderr)
+
+    def readable(_logger: WrappedLogger, _method: str, event: EventDict) -> str:
+        return render_line(event, colour=colour)
+
+    processors: list[Processor] = [
+        _add_level_and_time,
+        structlog.stdlib.ProcessorFormatter.remove_processors_meta,
+        structlog.processors.format_exc_info,
+        structlog.processors.JSONRenderer() if json else readable,
+    ]
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(structlog.stdlib.ProcessorFormatter(processors=processors))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.getLogger(_ROOT).setLevel(level.upper() if isinstance(level, str) else level)
+
+
+def wants_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def timestamp() -> str:
+    return datetime.now().astimezone().isoformat(timespec="milliseconds")
+
+
+def render_line(event: Mapping[str, Any], *, colour: bool) -> str:
+    fields = dict(event)
+    moment, level = fields.pop("time")[:19].replace("T", " "), fields.pop("level")
+    return " ".join(
+        (
+            _paint(moment, _DIM, colour),
+            _paint(f"{level:<7}", _LEVEL_COLOURS.get(level, _DIM), colour),
+            describe(fields, colour=colour),
+        )
+    )
+
+
+def describe(event: Mapping[str, Any], *, colour: bool = False) -> str:
+    """`plugin#generation what happened key=value`, with any further lines behind a gutter."""
+    fields = dict(event)
+    first, *more = str(fields.pop("event", "")).rstrip().split("\n")
+    more += str(fields.pop("exception", "")).splitlines()
+    parts = [printable(first.removesuffix("\r"))]
+    if plugin := fields.pop("plugin", None):
+        generation = fields.pop("generation", None)
+        tag = f"{plugin}#{generation}" if generation else str(plugin)
+        parts.insert(0, _paint(printable(tag, newline="\\n"), _CYAN, colour))
+        if fields.get("source") == f"plugin.{plugin}":
+            del fields["source"]
+    if fields:
+        pairs = " ".join(f"{key}={value}" for key, value in fields.items())
+        parts.append(_paint(printable(pairs, newline="\\n"), _DIM, colour))
+    gutter = "\n" + _paint("    | ", _DIM, colour)
+    return gutter.join([" ".join(parts), *(printable(line.removesuffix("\r")) for line in more)])
+
+
+def _paint(text: str, style: str, colour: bool) -> str:
+    return f"\x1b[{style}m{text}\x1b[0m" if colour else text
+
+
+def _add_level_and_time(_logger: WrappedLogger, _method: str, event: EventDict) -> EventDict:
+    return {**event, "level": event["_record"].levelname.lower(), "time": timestamp()}
