@@ -1,0 +1,269 @@
+"""One SQLite file that never makes the event loop wait.
+
+A commit in WAL mode is a few writes to the page cache: cheaper than a hop to a thread, and safe
+from a killed process. So commits run on the loop, one for all the writes of a loop turn. Whatever
+can block runs in a thread: queries, checkpoints (the only fsyncs), large batches and lock waits.
+"""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import anyio
+import structlog
+
+from plugbay_host.errors import PlugbayError
+from plugbay_host.store.schema import migrate
+
+log = structlog.get_logger()
+
+DEFER_SECONDS = 0.01
+CHECKPOINT_SECONDS = 5.0
+CHECKPOINT_COMMITS = 2000
+LOOP_BATCH_BYTES = 256 * 1024
+LOCK_WAIT_MS = 10_000
+READERS = 4
+
+
+class _Write(NamedTuple):
+    sql: str
+    parameters: Sequence[Any]
+    committed: asyncio.Future[None] | None
+
+
+class Database:
+    """Open it with `async with`. Leaving commits whatever is still queued."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._queued: list[_Write] = []
+        self._deferred: list[_Write] = []
+        self._deferred_unread = False
+        self._commits = 0
+        self._checkpoint_timer: asyncio.TimerHandle | None = None
+        self._checkpoint_due = False
+        # While this is set a thread has the writer, and writes queue up.
+        self._lent: asyncio.Future[None] | None = None
+        self._idle_readers: list[sqlite3.Connection] = []
+        self._reader_slots = anyio.CapacityLimiter(READERS)
+        self._open = False
+
+    async def __aenter__(self) -> Self:
+        self._loop = asyncio.get_running_loop()
+        try:
+            self._writer = await anyio.to_thread.run_sync(self._open_writer)
+        except (sqlite3.Error, OSError) as error:
+            raise self._unusable(error) from error
+        self._open = True
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        with anyio.CancelScope(shield=True):
+            self._queue_deferred()
+            while self._lent:
+                await asyncio.shield(self._lent)
+            self._open = False
+            if self._checkpoint_timer:
+                self._checkpoint_timer.cancel()
+            await anyio.to_thread.run_sync(self._close)
+
+    def write(self, sql: str, parameters: Sequence[Any] = ()) -> asyncio.Future[None]:
+        """Queue a statement now. The future is done once it would survive a killed host."""
+        if not self._open:
+            raise PlugbayError(f"{self.path} is closed: the host is not running.")
+        committed = self._loop.create_future()
+        if not self._queued:
+            self._loop.call_soon(self._flush)
+        self._queued.append(_Write(sql, parameters, committed))
+        return committed
+
+    def defer(self, sql: str, parameters: Sequence[Any] = ()) -> None:
+        """Commit a statement within `DEFER_SECONDS`, off the path of whoever is waiting for a reply.
+
+        Deferred statements keep their order, those of one loop turn commit together, and a later
+        `read` sees them. A failure is logged.
+        """
+        if not self._deferred:
+            self._loop.call_later(DEFER_SECONDS, self._queue_deferred)
+        self._deferred.append(_Write(sql, parameters, None))
+        self._deferred_unread = True
+
+    async def read(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        """The rows of a query, as tuples."""
+        return await self.read_as(tuple, sql, parameters)
+
+    async def read_as(
+        self, convert: Callable[[Any], Any], sql: str, parameters: Sequence[Any] = ()
+    ) -> list[Any]:
+        """The rows of a query, each passed through `convert` off the event loop."""
+        if self._deferred_unread:
+            self._queue_deferred()
+            if self._lent:
+                await self.write("SELECT 1")
+            self._deferred_unread = bool(self._deferred or self._lent)
+        try:
+            return await anyio.to_thread.run_sync(
+                self._query, convert, sql, parameters, limiter=self._reader_slots
+            )
+        except sqlite3.Error as error:
+            raise self._unusable(error) from error
+
+    def read_at_start(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        """Query on the calling thread: for the constructors that fill a cache before anything is served."""
+        try:
+            return self._query(tuple, sql, parameters)
+        except sqlite3.Error as error:
+            raise self._unusable(error) from error
+
+    def _connect(self) -> sqlite3.Connection:
+        return sqlite3.connect(
+            self.path, timeout=LOCK_WAIT_MS / 1000, isolation_level=None, check_same_thread=False
+        )
+
+    def _open_writer(self) -> sqlite3.Connection:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        if not self.path.exists():
+            self.path.touch(mode=0o600)  # It holds private conversations.
+        writer = self._connect()
+        try:
+            writer.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0;"
+                f"PRAGMA journal_size_limit = {64 * 1024 * 1024};"
+            )
+            migrate(writer, self.path)
+            _start_log(writer)
+            writer.execute("PRAGMA busy_timeout = 0")
+        except BaseException:
+            writer.close()
+            raise
+        return writer
+
+    def _close(self) -> None:
+        with closing(self._writer):
+            for reader in self._idle_readers:
+                reader.close()
+
+    def _query(self, convert: Callable[[Any], Any], sql: str, parameters: Sequence[Any]) -> list[Any]:
+        try:
+            reader = self._idle_readers.pop()
+        except IndexError:
+            reader = self._connect()
+            reader.execute("PRAGMA query_only = ON")
+        try:
+            return [convert(row) for row in reader.execute(sql, parameters)]
+        finally:
+            self._idle_readers.append(reader)
+
+    def _queue_deferred(self) -> None:
+        self._queued += self._deferred
+        self._deferred = []
+        self._flush()
+
+    def _request_checkpoint(self) -> None:
+        self._checkpoint_timer = None
+        self._checkpoint_due = True
+        self._flush()
+
+    def _flush(self) -> None:
+        if self._lent or not self._open:
+            return
+        batch, self._queued = self._queued, []
+        if self._checkpoint_due or _size(batch) > LOOP_BATCH_BYTES:
+            self._lend(batch)
+        elif batch:
+            try:
+                errors = self._commit(batch)
+            except sqlite3.Error:  # Mostly another program's lock, which the thread can wait out.
+                self._lend(batch)
+            else:
+                self._report(batch, errors)
+
+    def _commit(self, batch: list[_Write]) -> dict[int, Exception]:
+        """Run one transaction. Returns, by position, the statements that failed on their own."""
+        writer = self._writer
+        errors: dict[int, Exception] = {}
+        writer.execute("BEGIN IMMEDIATE")
+        try:
+            for position, (sql, parameters, _) in enumerate(batch):
+                try:
+                    writer.execute(sql, parameters)
+                except (sqlite3.Error, ValueError, OverflowError) as error:
+                    if not writer.in_transaction:
+                        raise
+                    errors[position] = error
+            writer.execute("COMMIT")
+        finally:
+            writer.rollback()
+        return errors
+
+    def _lend(self, batch: list[_Write]) -> None:
+        checkpoint, self._checkpoint_due = self._checkpoint_due, False
+        errors: dict[int, Exception] = {}
+
+        def work() -> None:
+            self._writer.execute(f"PRAGMA busy_timeout = {LOCK_WAIT_MS}")
+            try:
+                errors.update(self._commit(batch))
+            except sqlite3.Error as error:
+                errors.update(dict.fromkeys(range(len(batch)), error))
+            finally:
+                self._writer.execute("PRAGMA busy_timeout = 0")
+            if checkpoint:
+                self._writer.execute("PRAGMA wal_checkpoint(PASSIVE)")
+                _start_log(self._writer)
+
+        def take_back(done: asyncio.Future[None]) -> None:
+            self._lent = None
+            if error := done.exception():
+                log.warning("The database was not checkpointed", path=str(self.path), error=str(error))
+            if batch:
+                self._report(batch, errors)
+            self._flush()
+
+        if checkpoint:
+            self._commits = 0
+        self._lent = self._loop.run_in_executor(None, work)
+        self._lent.add_done_callback(take_back)
+
+    def _report(self, batch: list[_Write], errors: dict[int, Exception]) -> None:
+        for position, (_, _, committed) in enumerate(batch):
+            error = errors.get(position)
+            if committed is None or committed.done():
+                if error:
+                    log.error("A write was lost", error=str(self._unusable(error)))
+            elif error:
+                committed.set_exception(self._unusable(error))
+            else:
+                committed.set_result(None)
+        self._commits += 1
+        if self._commits >= CHECKPOINT_COMMITS:
+            self._checkpoint_due = True
+        elif not self._checkpoint_timer:
+            self._checkpoint_timer = self._loop.call_later(CHECKPOINT_SECONDS, self._request_checkpoint)
+
+    def _unusable(self, error: Exception) -> PlugbayError:
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            return PlugbayError(
+                f"{self.path} is damaged ({error}). "
+                "Restore it from a backup, or move it away to start with no history."
+            )
+        return PlugbayError(
+            f"{self.path} cannot be used: {error}. "
+            "Check its permissions, the free disk space, and that no other program is writing to it."
+        )
+
+
+def _start_log(writer: sqlite3.Connection) -> None:
+    """The first commit after a checkpoint syncs the log's header, so make that commit here."""
+    (version,) = writer.execute("PRAGMA user_version").fetchone()
+    writer.execute(f"PRAGMA user_version = {version}")
+
+
+def _size(batch: list[_Write]) -> int:
+    """Roughly the bytes that a batch writes."""
+    return sum(
+        len(value) if isinstance(value, str | bytes) else 64 for write in batch for value in write.parameters
+    )

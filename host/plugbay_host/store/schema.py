@@ -1,0 +1,85 @@
+"""The tables, as the steps that build them."""
+
+import sqlite3
+from pathlib import Path
+
+from plugbay_host.errors import PlugbayError
+
+# `user_version` counts the steps applied. To change a table, append a step; never edit one.
+MIGRATIONS = [
+    """
+    CREATE TABLE plugins (
+        id TEXT PRIMARY KEY,
+        folder TEXT NOT NULL,
+        disabled INTEGER NOT NULL,
+        generation INTEGER NOT NULL,
+        current TEXT,
+        previous TEXT,
+        rejected TEXT
+    ) WITHOUT ROWID;
+
+    CREATE TABLE chats (
+        id TEXT PRIMARY KEY,
+        platform TEXT NOT NULL,
+        account_id TEXT,
+        scope TEXT,
+        group_id TEXT,
+        group_name TEXT,
+        user_id TEXT,
+        user_nickname TEXT,
+        user_cardname TEXT,
+        created REAL NOT NULL,
+        last_active REAL NOT NULL
+    ) WITHOUT ROWID;
+
+    CREATE TABLE persons (
+        id TEXT PRIMARY KEY,
+        platform TEXT NOT NULL,
+        user_id TEXT NOT NULL,
+        name TEXT NOT NULL,
+        nickname TEXT NOT NULL,
+        first_seen REAL NOT NULL,
+        last_seen REAL NOT NULL
+    ) WITHOUT ROWID;
+
+    CREATE TABLE cardnames (
+        person_id TEXT NOT NULL,
+        group_id TEXT NOT NULL,
+        cardname TEXT NOT NULL,
+        PRIMARY KEY (person_id, group_id)
+    ) WITHOUT ROWID;
+
+    CREATE TABLE messages (
+        id INTEGER PRIMARY KEY,
+        message_id TEXT NOT NULL,
+        chat_id TEXT NOT NULL,
+        timestamp REAL NOT NULL,
+        from_bot INTEGER NOT NULL,
+        is_command INTEGER NOT NULL,
+        message TEXT NOT NULL  -- JSON, without media bytes
+    );
+    CREATE INDEX messages_by_chat ON messages (chat_id, timestamp);
+    CREATE INDEX messages_by_time ON messages (timestamp);
+    CREATE INDEX messages_by_id ON messages (message_id, chat_id);
+
+    CREATE TABLE inbox (
+        id INTEGER PRIMARY KEY,
+        key BLOB NOT NULL,
+        accepted REAL NOT NULL,
+        begun INTEGER NOT NULL,
+        message TEXT  -- JSON; NULL once it is in history or dropped
+    );
+    """,
+]
+
+
+def migrate(connection: sqlite3.Connection, path: Path) -> None:
+    """Apply the steps that the file lacks, each wholly or not at all."""
+    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    if version > len(MIGRATIONS):
+        raise PlugbayError(
+            f"{path} was written by a newer Plugbay: its schema is version {version}, and this one knows "
+            f"up to {len(MIGRATIONS)}. Upgrade Plugbay, or move the file away to start with no history."
+        )
+    for number, step in enumerate(MIGRATIONS[version:], version + 1):
+        connection.executescript(f"BEGIN IMMEDIATE; {step}; PRAGMA user_version = {number}; COMMIT;")
