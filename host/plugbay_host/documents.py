@@ -1,0 +1,49 @@
+"""Parsing the files that people edit by hand, with errors that say where and what to do."""
+
+import tomllib
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from plugbay_host.errors import PlugbayError
+
+MAX_REPORTED = 20
+
+
+def decode(data: bytes, path: Path, failure: type[PlugbayError]) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise failure(f"{path}: line {line} is not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def parse_toml(data: bytes, path: Path, failure: type[PlugbayError]) -> dict[str, Any]:
+    text = decode(data, path, failure)
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise failure(f"{path}: values are nested too deeply. Flatten them.") from None
+    except ValueError as error:
+        lines = text.split("\n")
+        cause = str(error).replace("end of document", f"line {len(lines)}, column {len(lines[-1]) + 1}")
+        raise failure(
+            f'{path}: {cause}. Correct the TOML there: each key appears once, text goes in straight "quotes",'
+            " and text with backslashes in 'single quotes'."
+        ) from None
+
+
+def field_problems(error: ValidationError) -> str:
+    """Each bad field with its cause, and without its value, which may be a secret."""
+    return "; ".join(
+        f"{'.'.join(map(str, problem['loc'])) or 'top level'}: {problem['msg'].removeprefix('Value error, ')}"
+        for problem in error.errors()[:MAX_REPORTED]
+    )
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    nearest = get_close_matches(word[:100], list(known), n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else "Remove it."

@@ -1,0 +1,95 @@
+"""Which plugins a home holds, and which folder has each id."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from types import MappingProxyType
+
+from plugbay_host.home import Home
+from plugbay_host.plugins.config_file import ConfigError, ConfigFile, enabled_in
+from plugbay_host.plugins.manifest import Manifest, ManifestError, parse_manifest, read_manifest
+from plugbay_host.plugins.snapshot import ENTRY_POINT
+
+
+@dataclass(frozen=True)
+class Found:
+    """A plugin folder. `id` is its key in the listing; `blocked` means it must not run under its own."""
+
+    id: str
+    folder: Path
+    manifest: Manifest | None = None
+    error: str | None = None
+    blocked: bool = False
+
+
+def discover(home: Home, known: Mapping[Path, str] = MappingProxyType({})) -> dict[str, Found]:
+    """Every plugin folder, loadable or not. `known` maps the folders of running plugins to their ids."""
+    claims: dict[str, list[Found]] = defaultdict(list)
+    for folder in sorted(home.plugins.iterdir()) if home.plugins.is_dir() else ():
+        skipped = folder.name.startswith(".") or folder.name.lower() in ("data", "__pycache__")
+        if not skipped and (found := _inspect(folder, known.get(folder))):
+            claims[found.id].append(found)
+
+    listing: dict[str, Found] = {}
+    losers: list[Found] = []
+    for plugin_id, rivals in claims.items():
+        listing[plugin_id], *others = _settle(rivals, known) if len(rivals) > 1 else rivals
+        losers += others
+    for loser in losers:
+        key = known.get(loser.folder, loser.id)
+        while key in listing:
+            key += f"@{_printable(loser.folder.name)}"
+        listing[key] = replace(loser, id=key)
+    return dict(sorted(listing.items()))
+
+
+def _inspect(folder: Path, running_as: str | None) -> Found | None:
+    fallback_id = running_as or _printable(folder.name)
+    try:
+        if not folder.is_dir():
+            return None
+        data = read_manifest(folder)
+        has_code = (folder / ENTRY_POINT).exists()
+        if data is None and not has_code and not running_as:
+            if nested := next(folder.glob(f"*/{ENTRY_POINT}"), None):
+                hint = f"{nested}: is one folder too deep. Move {nested.parent.name!r} to {folder.parent}."
+                return Found(fallback_id, folder, error=hint)
+            return None
+        manifest = parse_manifest(data, folder)
+    except ManifestError as error:
+        return Found(running_as or error.plugin_id or fallback_id, folder, error=str(error))
+    except OSError as error:
+        return Found(fallback_id, folder, error=f"{folder}: {error.strerror}. Let the host read it.")
+    if not has_code:
+        problem = f"{folder}: there is no {ENTRY_POINT}. Put the plugin's code in a file of that name."
+        return Found(running_as or manifest.id, folder, error=problem)
+    return Found(manifest.id, folder, manifest)
+
+
+def _settle(rivals: list[Found], known: Mapping[Path, str]) -> list[Found]:
+    """Folders that claim one id. The first of the result is listed under it."""
+    contenders = (
+        [found for found in rivals if known.get(found.folder) == found.id]
+        or [found for found in rivals if not found.error and _is_enabled(found.folder)]
+        or [min(rivals, key=lambda found: found.error is not None)]
+    )
+    first = contenders[0]
+    others = [_block(found, first) for found in rivals if found is not first]
+    return [first if len(contenders) == 1 else _block(first, contenders[1]), *others]
+
+
+def _block(found: Found, rival: Found) -> Found:
+    clash = f"{found.folder}: the id {found.id!r} is also used by {rival.folder}. Remove or disable one."
+    return replace(found, blocked=True, error=found.error or clash)
+
+
+def _is_enabled(folder: Path) -> bool:
+    try:
+        return enabled_in(ConfigFile(folder).read())
+    except ConfigError:
+        return True
+
+
+def _printable(name: str) -> str:
+    return name if name.isprintable() else ascii(name)

@@ -1,0 +1,236 @@
+"""`_manifest.json`: strict about what the host acts on, lenient about the rest."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import InvalidVersion, Version
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from plugbay_host.documents import MAX_REPORTED, decode, field_problems, suggest
+from plugbay_host.errors import PlugbayError
+from plugbay_host.files import UnreadableFile, read_file
+from plugbay_sdk.capabilities import CAPABILITIES
+
+MANIFEST_NAME = "_manifest.json"
+MAX_MANIFEST_BYTES = 2**20
+# The MaiBot versions whose behaviour Plugbay offers.
+CLAIMED_VERSIONS = {"host_application": Version("1.3.15"), "sdk": Version("2.16.0")}
+
+# An id names folders, so it holds no separator and cannot be `..` or pose as an option.
+_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}")
+_DESCRIPTIVE_KEYS = {
+    *("$schema", "manifest_version", "name", "description", "author", "license", "urls", "i18n"),
+    *("plugin_type", "type", "display", "changelog", *CLAIMED_VERSIONS),
+}
+
+Swap = Literal["auto", "overlap", "handover"]
+
+
+class ManifestError(PlugbayError):
+    """`plugin_id` is the manifest's id, if that much could be read."""
+
+    def __init__(self, message: str, plugin_id: str | None = None) -> None:
+        super().__init__(message)
+        self.plugin_id = plugin_id
+
+
+@dataclass(frozen=True)
+class Manifest:
+    id: str
+    version: str = "0.0.0"
+    name: str = ""
+    description: str = ""
+    author_name: str = ""
+    capabilities: frozenset[str] = frozenset()
+    plugin_dependencies: dict[str, SpecifierSet] = field(default_factory=dict)
+    packages: list[str] = field(default_factory=list)
+    llm_client_types: frozenset[str] = frozenset()
+    is_adapter: bool = False
+    swap: Swap = "auto"
+    warnings: list[str] = field(default_factory=list)
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(extra="allow", str_strip_whitespace=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_absent(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            raise ValueError("should be an object, in { }")
+        return {key: value for key, value in data.items() if value is not None}
+
+
+class _Dependency(_Entry):
+    type: Literal["plugin", "python_package"]
+    id: str = ""
+    name: str = ""
+    version_spec: str = ""
+
+    @field_validator("version_spec")
+    @classmethod
+    def _as_specifier(cls, spec: str) -> str:
+        spec = "" if spec == "*" else f"=={spec}" if spec[:1].isdigit() else spec
+        try:
+            SpecifierSet(spec)
+        except InvalidSpecifier:
+            raise ValueError('should be a version range such as ">=1.0,<2"') from None
+        return spec
+
+    @model_validator(mode="after")
+    def _names_its_target(self) -> "_Dependency":
+        if self.type == "plugin" and not self.id:
+            raise ValueError('needs the "id" of the plugin')
+        if self.type == "python_package" and not _is_package(self.name + self.version_spec):
+            raise ValueError('needs the "name" of a package, without a URL or options')
+        return self
+
+
+class _Provider(_Entry):
+    client_type: Annotated[str, Field(min_length=1)]
+
+
+class _Document(_Entry):
+    id: str
+    version: str = "0.0.0"
+    capabilities: list[str] = []
+    dependencies: list[_Dependency] = []
+    llm_providers: list[_Provider] = []
+    swap: Swap = "auto"
+
+    @field_validator("id")
+    @classmethod
+    def _is_safe(cls, plugin_id: str) -> str:
+        if not _ID.fullmatch(plugin_id):
+            raise ValueError('should be up to 128 letters, digits, "_", "." and "-", such as "acme.echo"')
+        return plugin_id
+
+
+def read_manifest(folder: Path) -> bytes | None:
+    try:
+        return read_file(folder / MANIFEST_NAME, MAX_MANIFEST_BYTES)
+    except FileNotFoundError:
+        return None
+    except UnreadableFile as error:
+        raise ManifestError(str(error)) from None
+
+
+def parse_manifest(data: bytes | None, folder: Path) -> Manifest:
+    """`data` is None for a folder without a manifest."""
+    if data is None:
+        if not folder.name.isprintable() or folder.name in ("", ".."):
+            raise ManifestError(f"{str(folder)!r}: the folder's name cannot be a plugin id. Rename it.")
+        return Manifest(id=folder.name, name=folder.name, capabilities=frozenset(CAPABILITIES))
+
+    path = folder / MANIFEST_NAME
+    raw = _parse_json(data, path)
+    readable_id = match[0] if (match := _ID.fullmatch(_text(raw.get("id")))) else None
+    if problem := _format_problem(raw):
+        raise ManifestError(f"{path}: {problem}", readable_id)
+    try:
+        document = _Document.model_validate(raw)
+    except ValidationError as error:
+        raise ManifestError(f"{path}: {field_problems(error)}. Correct the manifest.", readable_id) from None
+
+    plugins: dict[str, SpecifierSet] = {}
+    for entry in document.dependencies:
+        if entry.type == "plugin":
+            plugins[entry.id] = plugins.get(entry.id, SpecifierSet()) & entry.version_spec
+    author = raw.get("author")
+    return Manifest(
+        id=document.id,
+        version=document.version,
+        name=_text(raw.get("name")) or document.id,
+        description=_text(raw.get("description")),
+        author_name=_text(author.get("name") if isinstance(author, dict) else author),
+        capabilities=frozenset(document.capabilities),
+        plugin_dependencies=plugins,
+        packages=[e.name + e.version_spec for e in document.dependencies if e.type == "python_package"],
+        llm_client_types=frozenset(provider.client_type for provider in document.llm_providers),
+        is_adapter=_text(raw.get("plugin_type") or raw.get("type")).lower() == "adapter",
+        swap=document.swap,
+        warnings=[f"{path}: {warning}" for warning in islice(_warnings(document, raw), MAX_REPORTED)],
+    )
+
+
+def parse_version(text: object) -> Version | None:
+    try:
+        return Version(str(text)[:100])
+    except InvalidVersion:
+        return None
+
+
+def _parse_json(data: bytes, path: Path) -> dict[str, Any]:
+    text = decode(data, path, ManifestError)
+    try:
+        raw = json.loads(text)
+        # A lone surrogate escape parses, and would then break every log line and message it is in.
+        json.dumps(raw, ensure_ascii=False).encode()
+    except json.JSONDecodeError as error:
+        # The id usually survives a slip elsewhere, and the operator knows the plugin by it.
+        head = re.search(rf'"id"\s*:\s*"({_ID.pattern})"', text.partition('"dependencies"')[0])
+        raise ManifestError(
+            f"{path}: {error.msg} (at line {error.lineno}, column {error.colno}). "
+            "Correct the JSON there: it allows only double quotes, and no comments or trailing commas.",
+            head[1] if head else None,
+        ) from None
+    except (RecursionError, ValueError):
+        raise ManifestError(
+            f"{path}: a value is nested too deeply, too long, or not valid Unicode. Remove it."
+        ) from None
+    if not isinstance(raw, dict):
+        raise ManifestError(f'{path}: should be one JSON object, such as {{"id": "acme.echo"}}.')
+    return raw
+
+
+def _format_problem(raw: dict[str, Any]) -> str | None:
+    version = parse_version(raw.get("manifest_version", 2))
+    if version and version.major == 2:
+        return None
+    if version and version.major < 2:
+        return (
+            f"manifest_version is {version}: this plugin was written for MaiBot before SDK 2.0, "
+            "and Plugbay cannot run it. Look for a release of it for SDK 2.x."
+        )
+    return "manifest_version: Plugbay reads version 2. Set it to 2, or upgrade Plugbay."
+
+
+def _warnings(document: _Document, raw: dict[str, Any]) -> Iterator[str]:
+    for key, claimed in CLAIMED_VERSIONS.items():
+        if isinstance(bounds := raw.get(key), dict):
+            low, high = (parse_version(bounds.get(bound)) for bound in ("min_version", "max_version"))
+            if (low and claimed < low) or (high and claimed > high):
+                yield (
+                    f"{key}: written for {low or 'any'} to {high or 'any'}, and Plugbay acts as {claimed}. "
+                    "Loading it all the same."
+                )
+    if parse_version(document.version) is None:
+        yield 'version: no plugin can depend on a range of it. Write it like "1.2.3".'
+    known_keys = _DESCRIPTIVE_KEYS | _Document.model_fields.keys()
+    for key in raw:
+        if key not in known_keys:
+            yield f"unknown key {key!r}. {suggest(key, known_keys)}"
+    for index, dependency in enumerate(document.dependencies):
+        for key in dependency.model_extra or ():
+            yield f"dependencies.{index}: unknown key {key!r}. {suggest(key, _Dependency.model_fields)}"
+    for name in dict.fromkeys(document.capabilities):
+        if name not in CAPABILITIES:
+            yield f"capabilities: Plugbay has no {name!r}. {suggest(name, CAPABILITIES)}"
+
+
+def _is_package(requirement: str) -> bool:
+    try:
+        return Requirement(requirement).url is None
+    except (InvalidRequirement, RecursionError):
+        return False
+
+
+def _text(value: object) -> str:
+    return value.strip() if isinstance(value, str) else ""
