@@ -1,0 +1,57 @@
+"""`ctx.emoji`: the sticker store. A sticker is `{base64, description, emotion}`."""
+
+from plugbay_sdk.capabilities.base import Getter, Json, Operation
+from plugbay_sdk.capabilities.proxy import Proxy, method
+
+
+class EmojiGetRandom(Getter[list[Json]], name="emoji.get_random", key="emojis"):
+    """Draw up to `count` different stickers."""
+
+    count: int = 5
+
+
+class EmojiGetByDescription(Getter[Json | None], name="emoji.get_by_description", key="emoji"):
+    """Draw one of the stickers nearest to a description."""
+
+    description: str
+    limit: int = 5
+
+
+class EmojiGetAll(Getter[list[Json]], name="emoji.get_all", key="emojis"):
+    """Give every sticker."""
+
+
+class EmojiGetCount(Getter[int], name="emoji.get_count", key="count"):
+    """Count the stickers."""
+
+
+class EmojiGetEmotions(Getter[list[str]], name="emoji.get_emotions", key="emotions"):
+    """List the emotion tags, sorted."""
+
+
+class EmojiGetInfo(Getter[dict[str, int]], name="emoji.get_info", key="info"):
+    """Give `current_count`, `max_count` and `available_emojis`."""
+
+
+class EmojiRegister(Operation[Json], name="emoji.register"):
+    """Add a sticker."""
+
+    emoji_base64: str
+
+
+class EmojiDelete(Operation[Json], name="emoji.delete"):
+    """Remove a sticker by its hash."""
+
+    emoji_hash: str
+    keep_desc: bool | None = None
+
+
+class EmojiProxy(Proxy):
+    get_random = method(EmojiGetRandom)
+    get_by_description = method(EmojiGetByDescription)
+    get_all = method(EmojiGetAll)
+    get_count = method(EmojiGetCount)
+    get_emotions = method(EmojiGetEmotions)
+    get_info = method(EmojiGetInfo)
+    register_emoji = method(EmojiRegister)
+    delete_emoji = method(EmojiDelete)
