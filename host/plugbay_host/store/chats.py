@@ -1,0 +1,52 @@
+"""The chats that the bot has seen or opened."""
+
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass, field, replace
+
+from plugbay_host.store.database import Database
+
+# "Last seen" times are written this coarsely, which spares a write on most messages.
+SEEN_RESOLUTION_SECONDS = 60.0
+
+
+@dataclass(frozen=True, slots=True)
+class ChatRecord:
+    """A group, or a private chat with one user. Plugins call it a stream or a session."""
+
+    id: str
+    platform: str
+    account_id: str | None = None
+    scope: str | None = None
+    group_id: str | None = None
+    group_name: str | None = None
+    user_id: str | None = None
+    user_nickname: str | None = None
+    user_cardname: str | None = None
+    created: float = field(default=0.0, compare=False)
+    last_active: float = field(default=0.0, compare=False)
+
+
+class Chats:
+    """Every chat, in memory: each send looks one up."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        rows = database.read_at_start("SELECT * FROM chats ORDER BY created")
+        self._chats = {row[0]: ChatRecord(*row) for row in rows}
+
+    def __iter__(self) -> Iterator[ChatRecord]:
+        return iter(self._chats.values())
+
+    def get(self, chat_id: str) -> ChatRecord | None:
+        return self._chats.get(chat_id)
+
+    def see(self, chat: ChatRecord, now: float) -> ChatRecord:
+        """Create or update a chat. A group keeps its name when a message does not repeat it."""
+        known = self._chats.get(chat.id)
+        if known and known.group_name and not chat.group_name:
+            chat = replace(chat, group_name=known.group_name)
+        if known and known == chat and now - known.last_active < SEEN_RESOLUTION_SECONDS:
+            return known
+        chat = self._chats[chat.id] = replace(chat, created=known.created if known else now, last_active=now)
+        self._database.defer("REPLACE INTO chats VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", astuple(chat))
+        return chat
