@@ -1,5 +1,6 @@
 """Parsing the files that people edit by hand, with errors that say where and what to do."""
 
+import re
 import tomllib
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -12,6 +13,12 @@ from plugbay_host.errors import PlugbayError
 
 MAX_REPORTED = 20
 
+# tomllib needs time and memory in the square of a dotted key's length.
+_ENDLESS_KEY = re.compile(
+    r"""(?:^|[{,])[ \t\[]*+(?:(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+){100}""",
+    re.MULTILINE,
+)
+
 
 def decode(data: bytes, path: Path, failure: type[PlugbayError]) -> str:
     try:
@@ -23,13 +30,15 @@ def decode(data: bytes, path: Path, failure: type[PlugbayError]) -> str:
 
 def parse_toml(data: bytes, path: Path, failure: type[PlugbayError]) -> dict[str, Any]:
     text = decode(data, path, failure)
+    if _ENDLESS_KEY.search(text):
+        raise failure(f"{path}: a dotted key is nested too deeply. Flatten it.")
     try:
         return tomllib.loads(text)
     except RecursionError:
         raise failure(f"{path}: values are nested too deeply. Flatten them.") from None
     except ValueError as error:
         lines = text.split("\n")
-        cause = str(error).replace("end of document", f"line {len(lines)}, column {len(lines[-1]) + 1}")
+        cause = str(error).replace("at end of document", f"at line {len(lines)}, column {len(lines[-1]) + 1}")
         raise failure(
             f'{path}: {cause}. Correct the TOML there: each key appears once, text goes in straight "quotes",'
             " and text with backslashes in 'single quotes'."

@@ -34,7 +34,7 @@ def read_file(path: Path, limit: int, *, dir_fd: int | None = None) -> bytes:
             raise UnreadableFile(f"{path}: is not a regular file. Replace it with one.")
         if status.st_size > limit:
             raise UnreadableFile(f"{path}: is larger than the limit of {limit:,} bytes. Make it smaller.")
-        with open(descriptor, "rb", closefd=False) as file:
+        with os.fdopen(descriptor, "rb", closefd=False) as file:
             return file.read(status.st_size)
     finally:
         os.close(descriptor)
@@ -50,7 +50,7 @@ def write_atomically(path: Path, data: bytes, mode: int | None = None) -> None:
     draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
     descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if mode is None else mode)
     try:
-        with open(descriptor, "wb") as file:
+        with os.fdopen(descriptor, "wb") as file:
             if mode is not None:
                 os.fchmod(descriptor, mode)
             file.write(data)

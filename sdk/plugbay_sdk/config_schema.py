@@ -1,6 +1,5 @@
 """The base of every config model, and the settings form that a model describes."""
 
-import inspect
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, TypeGuard, get_args, get_origin
 
@@ -66,7 +65,7 @@ def generate_plugin_config_schema(
         sections[name] = {
             "name": name,
             "title": model.__ui_label__ or name,
-            "description": inspect.cleandoc(model.__doc__ or "").strip(),
+            "description": (model.__doc__ or "").strip(),
             "icon": model.__ui_icon__ or None,
             "collapsed": False,
             "order": model.__ui_order__,
@@ -138,7 +137,7 @@ def _item_fields(model: type[PluginConfigBase]) -> dict[str, Any]:
         name: {
             "type": _kind(field.annotation),
             "label": _hints(field).get("label") or field.description or name,
-            "placeholder": _hints(field).get("placeholder") or "",
+            "placeholder": _text(_hints(field).get("placeholder")) or "",
             "default": defaults.get(name),
             **_selection(field.annotation),
             **_translations(_hints(field).get("i18n")),

@@ -44,7 +44,7 @@ class ConfigFile:
             raise ConfigError(str(error)) from None
 
     def read(self) -> dict[str, Any]:
-        """The file's values, or {} without a file. Dates and times come as ISO text, which the wire carries."""
+        """The file's values, or {} without a file. Dates and times come as ISO text, for the wire."""
         return self._parse(self.raw() or b"")
 
     def restore(self, raw: bytes | None) -> None:

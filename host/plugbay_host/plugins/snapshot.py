@@ -51,7 +51,7 @@ def take_snapshot(folder: Path) -> Snapshot:
         raise SnapshotError(f"{folder}: {error}. Restore the plugin's files, then reload.") from None
     if ENTRY_POINT not in sources:
         raise SnapshotError(
-            f"{folder / ENTRY_POINT}: is missing, or is a link out of the folder. Put the plugin's code there."
+            f"{folder / ENTRY_POINT}: is missing, or links out of the folder. Put the plugin's code there."
         )
     return Snapshot(digest, folder, manifest, sources, manifest_data)
 

@@ -26,9 +26,9 @@ def edit_toml(
 ) -> str | None:
     """Turn `text`, which holds `current`, into one that `parse` reads as `wanted`. None if that fails."""
     crlf = text.count("\r\n") == text.count("\n") > 0
-    # tomlkit can misplace a new [table] among dotted keys. An inline table is safe there.
+    # tomlkit can go wrong among dotted keys and tables split across the file. Inline values are safe there.
     for inline in (False, True):
-        with suppress(TOMLKitError, ValueError):
+        with suppress(TOMLKitError, ValueError, LookupError):
             document = tomlkit.parse(text.replace("\r\n", "\n") if crlf else text)
             _Editor(comments, inline).update(document, current, wanted, "")
             edited = document.as_string().replace("\n", "\r\n") if crlf else document.as_string()
@@ -52,10 +52,18 @@ class _Editor:
                 editor._add(table, key, value, prefix + key)
             elif same(current[key], value):
                 continue
-            elif isinstance(value, dict) and isinstance(current[key], dict):
+            elif self._edits_in_place(current[key], value):
                 editor.update(table[key], current[key], value, f"{prefix}{key}.")
+            elif self.inline and _has_header(current[key]):
+                del table[key]
+                table[key] = _inline(value)
             else:
                 table[key] = _inline(value) if editor.inline else value
+
+    def _edits_in_place(self, old: Any, new: Any) -> bool:
+        if not (isinstance(old, dict) and isinstance(new, dict)):
+            return False
+        return not self.inline or bool(old.keys() & new.keys())
 
     def _add(self, table: Any, key: str, value: Any, dotted_key: str) -> None:
         if self.inline:
