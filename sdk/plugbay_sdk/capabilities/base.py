@@ -156,7 +156,9 @@ class Capability(_Declaration, Generic[R]):
     def parse(cls, args: Json) -> Self:
         """Validate raw arguments, or raise `ValidationError`. None counts as absent."""
         call = object.__new__(cls)
-        call.__dict__ = _validator(cls)({k: v for k, v in args.items() if v is not None}).__dict__
+        call.__dict__ = _validator(cls.capability_name)(
+            {k: v for k, v in args.items() if v is not None}
+        ).__dict__
         return call
 
     @classmethod
@@ -207,7 +209,8 @@ class Operation(Capability[Extras]):
 
     @classmethod
     def answer(cls, result: Extras) -> Any:
-        return {"success": True, **(result or {})}
+        extras: Json | None = result
+        return {"success": True, **(extras or {})}
 
     @classmethod
     def unwrap(cls, answer: Json, args: Json) -> Json:
@@ -220,7 +223,8 @@ def flag(answer: Any, key: str = "success") -> bool:
 
 
 @cache
-def _validator(capability: type[Capability[Any]]) -> Callable[[Json], BaseModel]:
+def _validator(capability_name: str) -> Callable[[Json], BaseModel]:
+    capability = CAPABILITIES[capability_name]
     fields: dict[str, Any] = {
         name: (
             each.annotation,
@@ -232,6 +236,6 @@ def _validator(capability: type[Capability[Any]]) -> Callable[[Json], BaseModel]
         for name, each in capability.arguments.items()
     }
     # Plugins pass QQ numbers as ints wherever an id is due.
-    config = ConfigDict(title=capability.capability_name, coerce_numbers_to_str=True, protected_namespaces=())
+    config = ConfigDict(title=capability_name, coerce_numbers_to_str=True, protected_namespaces=())
     model: type[BaseModel] = create_model(capability.__name__, __config__=config, **fields)
     return model.__pydantic_validator__.validate_python

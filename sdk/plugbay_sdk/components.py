@@ -1,0 +1,395 @@
+"""The decorators that declare components, and their collection from a plugin instance.
+
+A decorator only marks the function. Keywords it does not name go into the declaration's metadata;
+`enabled`, `chat_scope`, `allowed_session` and `timeout_ms` have an effect on every kind.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from enum import Enum
+from typing import Any, NoReturn, Protocol, TypeAlias, TypeVar
+
+from plugbay_sdk.enums import (
+    ActivationType,
+    ChatMode,
+    ErrorPolicy,
+    EventType,
+    HookMode,
+    HookOrder,
+    MessageGatewayRouteType,
+)
+from plugbay_sdk.tool_parameters import (
+    ToolParameterInfo,
+    action_schema,
+    build_tool_detailed_description,
+    object_schema,
+)
+from plugbay_sdk.types import (
+    ActionComponentInfo,
+    APIComponentInfo,
+    CommandComponentInfo,
+    ComponentInfo,
+    EventHandlerComponentInfo,
+    HomeCardComponentInfo,
+    HookHandlerComponentInfo,
+    LLMProviderInfo,
+    MessageGatewayComponentInfo,
+    ReplyExtensionComponentInfo,
+    ToolComponentInfo,
+)
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+Info = TypeVar("Info")
+Parameters: TypeAlias = Sequence[ToolParameterInfo] | dict[str, Any] | None
+
+_COMPONENT = "__maibot_component_info__"
+_PROVIDER = "__maibot_llm_provider_info__"
+_SCOPES = ("chat_scope", "allowed_session")
+
+
+class Decorator(Protocol):
+    def __call__(self, handler: Handler, /) -> Handler: ...
+
+
+def API(
+    name: str, description: str = "", version: str = "1", public: bool = False, **metadata: Any
+) -> Decorator:
+    """A function for `ctx.api.call`. Other plugins reach it only if it is `public`."""
+    return _component(
+        APIComponentInfo,
+        metadata,
+        name=name,
+        description=description,
+        version=api_version(version),
+        public=public,
+    )
+
+
+def Command(
+    name: str, description: str = "", pattern: str = "", aliases: Sequence[str] | None = None, **metadata: Any
+) -> Decorator:
+    """Runs when `pattern` is found in a message, or the message starts with an alias."""
+    return _component(
+        CommandComponentInfo,
+        metadata,
+        name=name,
+        description=description,
+        command_pattern=pattern,
+        aliases=aliases,
+    )
+
+
+def Tool(
+    name: str,
+    description: str = "",
+    brief_description: str = "",
+    detailed_description: str = "",
+    parameters: Parameters = None,
+    *,
+    platforms: str | Sequence[str] | None = None,
+    **metadata: Any,
+) -> Decorator:
+    """A function that the model may call."""
+    return _tool(
+        metadata,
+        name,
+        brief_description or description,
+        detailed_description,
+        parameters,
+        platforms=_platforms(platforms),
+    )
+
+
+def Action(
+    name: str,
+    description: str = "",
+    activation_type: ActivationType | str = ActivationType.ALWAYS,
+    activation_keywords: Sequence[str] | None = None,
+    activation_probability: float = 1.0,
+    chat_mode: ChatMode | str = ChatMode.NORMAL,
+    action_parameters: dict[str, Any] | None = None,
+    action_require: Sequence[str] | None = None,
+    associated_types: Sequence[str] | None = None,
+    parallel_action: bool = False,
+    action_prompt: str = "",
+    **metadata: Any,
+) -> Decorator:
+    """Deprecated: declares a tool whose parameters are all optional strings."""
+    warnings.warn("@Action is deprecated. Use @Tool.", DeprecationWarning, stacklevel=2)
+    action = _build(
+        ActionComponentInfo,
+        name=name,
+        activation_type=activation_type,
+        activation_keywords=activation_keywords,
+        activation_probability=activation_probability,
+        chat_mode=chat_mode,
+        action_parameters=action_parameters,
+        action_require=action_require,
+        associated_types=associated_types,
+        parallel_action=parallel_action,
+        action_prompt=action_prompt,
+    )
+    metadata |= _plain(action.model_dump(exclude=set(ComponentInfo.model_fields)))
+    metadata |= {"legacy_action": True, "legacy_component_type": "ACTION"}
+    if action.activation_type is ActivationType.NEVER:
+        metadata["visibility"] = "hidden"
+    guidance = "\n".join([action.action_prompt, *(f"- {rule}" for rule in action.action_require)])
+    parameters = action_schema(action.action_parameters)
+    return _tool(metadata, name, description, guidance, parameters, invoke_method="plugin.invoke_action")
+
+
+def EventHandler(
+    name: str,
+    description: str = "",
+    event_type: EventType | str = EventType.ON_MESSAGE,
+    intercept_message: bool = False,
+    weight: int = 0,
+    **metadata: Any,
+) -> Decorator:
+    """Hears an event. Intercepting handlers run first, by descending `weight`, and may stop it."""
+    return _component(
+        EventHandlerComponentInfo,
+        metadata,
+        name=name,
+        description=description,
+        event_type=event_type,
+        intercept_message=intercept_message,
+        weight=weight,
+    )
+
+
+def HookHandler(
+    hook: str,
+    *,
+    name: str = "",
+    description: str = "",
+    mode: HookMode | str = HookMode.BLOCKING,
+    order: HookOrder | str = HookOrder.NORMAL,
+    timeout_ms: int = 0,
+    error_policy: ErrorPolicy | str = ErrorPolicy.SKIP,
+    **metadata: Any,
+) -> Decorator:
+    """Runs at a hook point. A blocking handler may change the payload or abort."""
+    return _component(
+        HookHandlerComponentInfo,
+        metadata,
+        name=_text(name),
+        description=description,
+        hook=required_text(hook, "@HookHandler's hook"),
+        mode=mode,
+        order=order,
+        timeout_ms=timeout_ms,
+        error_policy=error_policy,
+    )
+
+
+def MessageGateway(
+    route_type: str,
+    *,
+    name: str = "",
+    description: str = "",
+    platform: str = "",
+    protocol: str = "",
+    account_id: str = "",
+    scope: str = "",
+    **metadata: Any,
+) -> Decorator:
+    """Joins a chat platform: `send`, `receive` or `duplex`. The function delivers outbound messages."""
+    direction = _text(route_type).lower()
+    return _component(
+        MessageGatewayComponentInfo,
+        metadata,
+        name=_text(name),
+        description=description,
+        route_type=MessageGatewayRouteType.RECEIVE if direction in ("recv", "recive") else direction,
+        platform=_text(platform),
+        protocol=_text(protocol),
+        account_id=_text(account_id),
+        scope=_text(scope),
+    )
+
+
+def ReplyExtension(
+    name: str,
+    description: str = "",
+    parameters: Parameters = None,
+    *,
+    platforms: str | Sequence[str] | None = None,
+    priority: int = 0,
+    timeout_ms: int = 60000,
+    chat_scope: str = "all",
+    allowed_session: Sequence[str] | None = None,
+    enabled: bool = True,
+    **metadata: Any,
+) -> Decorator:
+    """Shapes a reply for which the model selects it."""
+    schema = object_schema(parameters)
+    schema.setdefault("additionalProperties", False)
+    return _component(
+        ReplyExtensionComponentInfo,
+        metadata | {"enabled": enabled},
+        name=name,
+        description=description,
+        parameters_schema=schema,
+        platforms=_platforms(platforms),
+        priority=priority,
+        timeout_ms=timeout_ms,
+        chat_scope=chat_scope,
+        allowed_session=_sessions(allowed_session),
+    )
+
+
+def HomeCard(
+    name: str,
+    title: str,
+    content: Any = "",
+    *,
+    description: str = "",
+    link_url: str = "",
+    link_label: str = "",
+    icon: str = "",
+    width: str = "medium",
+    order: int = 1000,
+    **metadata: Any,
+) -> Decorator:
+    """A card on the console's home page. The function is never called."""
+    return _component(
+        HomeCardComponentInfo,
+        metadata,
+        name=required_text(name, "@HomeCard's name"),
+        title=required_text(title, "@HomeCard's title"),
+        content=content,
+        description=description,
+        link_url=link_url,
+        link_label=link_label,
+        icon=icon,
+        width=width,
+        order=order,
+    )
+
+
+def LLMProvider(
+    client_type: str, *, name: str = "", description: str = "", version: str = "1.0.0", **metadata: Any
+) -> Decorator:
+    """Serves model requests for providers configured with this `client_type`."""
+    client_type = required_text(client_type, "@LLMProvider's client_type")
+    info = _build(
+        LLMProviderInfo,
+        client_type=client_type,
+        name=_text(name) or client_type,
+        description=description,
+        version=_text(version) or None,
+        metadata=metadata,
+    )
+    return _mark(_PROVIDER, info)
+
+
+def WorkflowStep(*args: Any, **kwargs: Any) -> NoReturn:
+    raise RuntimeError("@WorkflowStep no longer exists. Use @HookHandler.")
+
+
+def collect_components(instance: object) -> list[dict[str, Any]]:
+    """The `{name, type, metadata}` declarations of an instance's handlers, in order of attribute name."""
+    declarations = []
+    for attribute, info in _marked(instance, _COMPONENT, ComponentInfo):
+        fields = _plain(info.model_dump(exclude={"name", "type", "metadata"}))
+        metadata = _plain(info.metadata) | fields | {"handler_name": attribute}
+        scopes = {key: _plain(metadata[key]) for key in _SCOPES if key in metadata}
+        name = info.name or getattr(getattr(instance, attribute), "__name__", attribute)
+        declarations.append({"name": name, "type": info.type.value, "metadata": metadata, **scopes})
+    return declarations
+
+
+def collect_llm_providers(instance: object) -> list[dict[str, Any]]:
+    return [
+        info.model_dump(exclude={"metadata"})
+        | {"metadata": _plain(info.metadata) | {"handler_name": attribute}}
+        for attribute, info in _marked(instance, _PROVIDER, LLMProviderInfo)
+    ]
+
+
+def api_version(version: object) -> str:
+    return _text(version) or "1"
+
+
+def required_text(value: object, what: str) -> str:
+    if text := _text(value):
+        return text
+    raise ValueError(f"{what} must not be blank.")
+
+
+def _tool(
+    metadata: dict[str, Any], name: str, brief: str, details: str, parameters: Parameters, **fields: Any
+) -> Decorator:
+    summary = _text(brief) or f"工具 {name}"
+    fields["parameters_raw" if isinstance(parameters, dict) else "parameters"] = parameters
+    return _component(
+        ToolComponentInfo,
+        metadata,
+        name=name,
+        description=summary,
+        brief_description=summary,
+        detailed_description=build_tool_detailed_description(object_schema(parameters), _text(details)),
+        **fields,
+    )
+
+
+def _component(kind: type[ComponentInfo], metadata: dict[str, Any], /, **fields: Any) -> Decorator:
+    if callable(fields["name"]):
+        raise TypeError('This decorator needs a name in parentheses, as in @Tool("search").')
+    if "allowed_session" in metadata:
+        metadata["allowed_session"] = _sessions(metadata["allowed_session"])
+    return _mark(_COMPONENT, _build(kind, enabled=metadata.pop("enabled", True), metadata=metadata, **fields))
+
+
+def _build(model: Callable[..., Info], /, **fields: Any) -> Info:
+    """None stands for a field's default."""
+    return model(**{name: value for name, value in fields.items() if value is not None})
+
+
+def _mark(marker: str, info: object) -> Decorator:
+    def decorate(handler: Handler, /) -> Handler:
+        # A staticmethod or classmethod hands out the function inside it.
+        setattr(getattr(handler, "__func__", handler), marker, info)
+        return handler
+
+    return decorate
+
+
+def _marked(instance: object, marker: str, kind: type[Info]) -> Iterator[tuple[str, Info]]:
+    for attribute in dir(instance):
+        try:
+            info = getattr(getattr(instance, attribute), marker, None)
+        except Exception:
+            # Properties such as `ctx` and `config` raise until the plugin is loaded.
+            continue
+        if isinstance(info, kind):
+            yield attribute, info
+
+
+def _plain(value: Any) -> Any:
+    """A copy with enums as their values, which a plugin's `get_components` may edit freely."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value.value if isinstance(value, Enum) else value
+
+
+def _text(value: object) -> str:
+    return "" if value is None else str(_plain(value)).strip()
+
+
+def _sessions(sessions: Sequence[object] | int | None) -> list[str]:
+    return [
+        str(each)
+        for each in ([sessions] if isinstance(sessions, str | int) else sessions or ())
+        if each != ""
+    ]
+
+
+def _platforms(platforms: object) -> list[str]:
+    names = [] if platforms is None else [platforms] if isinstance(platforms, str) else platforms
+    if not isinstance(names, list | tuple) or not all(isinstance(n, str) and n.strip() for n in names):
+        raise ValueError(f"platforms must be a name such as 'qq' or a list of names, not {platforms!r}.")
+    return list(dict.fromkeys(name.strip().lower() for name in names))
