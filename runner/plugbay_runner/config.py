@@ -75,7 +75,7 @@ def apply_config(instance: Any, on_disk: dict[str, Any] | None, path: str) -> Ap
     plain = _plain(config)
     for _, unknown in zip(range(_MAX_REPORTED), _unknown_keys(stored, plain), strict=False):
         warnings.append(f"{path}: {unknown}")
-    write = _writable(_missing(plain, stored, model)) if defaults else {}
+    write = _missing(_writable(plain), stored, model) if defaults else {}
     if version and isinstance(stored.get("plugin", {}), dict):
         write.setdefault("plugin", {})["config_version"] = version
     return AppliedConfig(
