@@ -1,0 +1,3 @@
+from plugbay_host.cli import main
+
+main()

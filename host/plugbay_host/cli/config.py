@@ -1,0 +1,77 @@
+"""`config`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from plugbay_host.cli.lookup import find_folder
+from plugbay_host.cli.options import HERE, ONE_PLUGIN, HomeOption, PluginArgument
+from plugbay_host.cli.output import print_json, print_problem, print_text
+from plugbay_host.errors import PlugbayError
+from plugbay_host.home import Home
+from plugbay_host.terminal import printable_json
+
+commands = typer.Typer()
+
+
+# Unknown options pass, so that a value may be a negative number.
+@commands.command(rich_help_panel=ONE_PLUGIN, context_settings={"ignore_unknown_options": True})
+def config(
+    plugin: PluginArgument,
+    key: Annotated[str | None, typer.Argument(metavar="KEY", help="Such as plugin.greeting.")] = None,
+    value: Annotated[str | None, typer.Argument(metavar="VALUE", help="Text, or else JSON.")] = None,
+    home: HomeOption = HERE,
+) -> None:
+    """Show a plugin's settings or one of them, or set one."""
+    from plugbay_host.plugins.config_file import ConfigFile
+
+    file = ConfigFile(find_folder(Home(home), plugin))
+    if key is None:
+        if (raw := file.raw()) is None:
+            raise PlugbayError(
+                f"There is no {file.path}. A plugin with settings gets one when it first runs."
+            )
+        print_text(raw.decode("utf-8-sig", errors="replace").rstrip())
+    elif value is None:
+        if (current := _look_up(file.read(), key)) is None:
+            raise PlugbayError(f"{file.path} has no {key}. `plugbay config {plugin}` shows what it has.")
+        print_json(current)
+    else:
+        _change(file.path.parent, key, value)
+
+
+def _change(folder: Path, key: str, text: str) -> None:
+    import anyio
+
+    from plugbay_host.check import check_plugin
+    from plugbay_host.plugins.config_file import ConfigFile
+
+    file = ConfigFile(folder)
+    raw, before = file.raw(), anyio.run(check_plugin, folder)
+    current = _look_up(before.default_config, key)
+    value = _parse(text, like=_look_up(file.read(), key) if current is None else current)
+    file.set(key, value)
+    new = [problem for problem in anyio.run(check_plugin, folder).problems if problem not in before.problems]
+    # A file that was already wrong must be mendable one key at a time.
+    if new and not any(problem.severity == "error" for problem in before.problems):
+        file.restore(raw)
+        raise PlugbayError(f"Nothing was changed. {new[0].message}")
+    print_text(f"{key} = {printable_json(value)}")
+    for problem in new:
+        print_problem("warning", problem.message, err=True)
+
+
+def _look_up(table: Any, key: str) -> Any:
+    for part in key.split("."):
+        table = table.get(part) if isinstance(table, dict) else None
+    return table
+
+
+def _parse(text: str, like: object) -> Any:
+    """A password of digits stays text, because the setting it replaces is text."""
+    try:
+        return text if isinstance(like, str) else json.loads(text)
+    except ValueError:
+        return text

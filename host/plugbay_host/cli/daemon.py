@@ -1,0 +1,73 @@
+"""`run` and `status`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from plugbay_host.cli.client import Client
+from plugbay_host.cli.options import HERE, HomeOption, JsonOption
+from plugbay_host.cli.output import print_json, print_problem, print_table, print_text
+from plugbay_host.errors import PlugbayError
+from plugbay_host.home import Home
+
+DEFAULT_PORT = 7529
+_STATE_STYLES = {"serving": "green", "failed": "bold red", "disabled": "dim"}
+
+LogFormat = StrEnum("LogFormat", ["text", "json"])
+LogLevel = StrEnum("LogLevel", ["debug", "info", "warning", "error"])
+
+commands = typer.Typer()
+
+
+@commands.command()
+def run(
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="N", help="The API's port on 127.0.0.1; 0 picks one.")
+    ] = DEFAULT_PORT,
+    chat: Annotated[bool, typer.Option("--chat", help="Chat here, and stop when the chat ends.")] = False,
+    log_format: Annotated[LogFormat, typer.Option(help="How logs look on stderr.")] = LogFormat.text,
+    log_level: Annotated[
+        LogLevel | None, typer.Option(help="The least that is shown. Default: info, or warning with --chat.")
+    ] = None,
+    home: HomeOption = HERE,
+) -> None:
+    """Run the plugins until Ctrl-C or SIGTERM."""
+    from plugbay_host.cli.serve import serve
+    from plugbay_host.logs import configure_logging
+
+    if not (root := Home(home).root).is_dir():
+        raise PlugbayError(f"{root}: there is no such folder. Create it; an empty one is a valid home.")
+    configure_logging(json=log_format is LogFormat.json, level=log_level or ("warning" if chat else "info"))
+    raise typer.Exit(serve(root, port, chat=chat))
+
+
+@commands.command()
+def status(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
+    """Show what is running, and what is wrong."""
+    client = Client(home)
+    plugins = client.get("plugins")
+    if as_json:
+        print_json(plugins)
+    elif not plugins:
+        print_text(f"No plugins yet. Put each in a folder of its own in {client.home.plugins}")
+    else:
+        print_table(
+            ("PLUGIN", "STATE", "VERSION", "GENERATION", "PID"),
+            (
+                (
+                    plugin_id,
+                    plugin["state"],
+                    plugin["version"] or None,
+                    plugin["generation"] or None,
+                    plugin["pid"],
+                )
+                for plugin_id, plugin in plugins.items()
+            ),
+            _STATE_STYLES,
+        )
+        for plugin_id, plugin in plugins.items():
+            if error := plugin["error"]:
+                print_problem("error", f"{plugin_id}: {error.removeprefix(f'{plugin_id}: ')}")
+            for warning in plugin["warnings"]:
+                print_problem("warning", f"{plugin_id}: {warning}")

@@ -1,0 +1,43 @@
+"""`logs`."""
+
+import sys
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from plugbay_host.cli.client import Client
+from plugbay_host.cli.lookup import find_folder
+from plugbay_host.cli.options import HERE, ONE_PLUGIN, HomeOption, JsonOption, PluginArgument
+from plugbay_host.cli.output import print_json
+from plugbay_host.home import Home
+
+commands = typer.Typer()
+
+
+@commands.command(rich_help_panel=ONE_PLUGIN)
+def logs(
+    plugin: PluginArgument,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on printing new entries.")] = False,
+    count: Annotated[int, typer.Option("--lines", "-n", min=0, metavar="N", help="Past entries.")] = 100,
+    as_json: JsonOption = False,
+    home: HomeOption = HERE,
+) -> None:
+    """Show what a plugin logged and printed, even when Plugbay is not running."""
+    from plugbay_host.logs import PluginLogs
+    from plugbay_host.logs.output import render_line, wants_colour
+
+    if follow:
+        entries = Client(home).stream("plugins", plugin, "logs", "stream", query=f"count={count}")
+    elif past := PluginLogs(Home(home).logs).tail(plugin, count):
+        entries = iter(past)
+    else:
+        find_folder(Home(home), plugin)  # Tells a misspelt id from a quiet plugin.
+        return
+    colour = wants_colour(sys.stdout)
+    with suppress(KeyboardInterrupt):
+        for entry in entries:
+            if as_json:
+                print_json(entry, indent=None)
+            else:
+                print(render_line(entry, colour=colour), flush=True)

@@ -1,0 +1,29 @@
+"""Parameters that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+HOME_VARIABLE = "PLUGBAY_HOME"
+HOME_HELP = f"The folder that holds plugins/. Default: ${HOME_VARIABLE}, else the current folder."
+HERE = Path()
+
+# A heading in --help.
+ONE_PLUGIN = "Operate one plugin"
+
+HomeOption = Annotated[
+    Path,
+    typer.Option(
+        "--home",
+        metavar="DIR",
+        help=HOME_HELP,
+        envvar=HOME_VARIABLE,
+        show_envvar=False,
+        show_default=False,
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+PluginArgument = Annotated[
+    str, typer.Argument(metavar="PLUGIN", help="The plugin's id, as `status` lists it.")
+]

@@ -1,0 +1,67 @@
+"""The daemon's life: the host, then its API, until a signal or the end of the chat."""
+
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+from anyio.abc import TaskStatus
+
+from plugbay_host.errors import PlugbayError
+from plugbay_host.host import Host
+from plugbay_host.logs import get_logger
+from plugbay_host.web.server import listen_on, serving
+
+log = get_logger(__name__)
+
+
+def serve(home: Path, port: int, *, chat: bool) -> int:
+    """Returns the exit status."""
+    daemon = _Daemon(home, port, chat)
+    try:
+        anyio.run(daemon.run, backend_options={"use_uvloop": True})
+    except* PlugbayError as group:
+        error: BaseException = group
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        raise error from None
+    return daemon.exit_status
+
+
+class _Daemon:
+    def __init__(self, home: Path, port: int, chat: bool) -> None:
+        self._home, self._port, self._chat = home, port, chat
+        self.exit_status = 0
+
+    async def run(self) -> None:
+        async with anyio.create_task_group() as tasks:
+            # A signal cancels the innermost step, so a host that is up unloads its plugins in good order.
+            self._interruptible = tasks.cancel_scope
+            await tasks.start(self._watch_signals, tasks.cancel_scope)
+            with listen_on(self._port) as listener:
+                async with Host(self._home) as host, serving(host, listener) as url:
+                    up = [status.state == "serving" for status in host.status().values()]
+                    log.info(f"Ready: {sum(up)} of {len(up)} plugins serving", url=url)
+                    with anyio.CancelScope() as self._interruptible:
+                        await (self._chat_in_terminal() if self._chat else anyio.sleep_forever())
+                    log.info("Stopping")
+            tasks.cancel_scope.cancel()
+
+    async def _watch_signals(self, everything: anyio.CancelScope, *, task_status: TaskStatus[None]) -> None:
+        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+            task_status.started()
+            async for _ in signals:
+                self._interruptible.cancel()
+                self._interruptible = everything
+
+    async def _chat_in_terminal(self) -> None:
+        # In a process of its own the chat can block on the keyboard, with line editing, and still be ended.
+        command = [sys.executable, "-P", "-m", "plugbay_host.cli", "chat", "--home", str(self._home)]
+        process = await anyio.open_process(command, stdin=None, stdout=None, stderr=None)
+        try:
+            self.exit_status = await process.wait()
+        finally:
+            with anyio.CancelScope(shield=True), suppress(ProcessLookupError):
+                process.terminate()
+                await process.wait()

@@ -1,0 +1,1 @@
+"""The HTTP API on loopback. Each module of routes is added in `app`."""

@@ -1,0 +1,51 @@
+"""JSON for anything that a plugin can return, whole or as a stream of lines."""
+
+import base64
+import json
+import math
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+
+import anyio
+from fastapi.encoders import jsonable_encoder
+from starlette.responses import JSONResponse, StreamingResponse
+from starlette.types import Receive, Scope, Send
+
+_BEYOND_JSON: dict[Any, Callable[[Any], Any]] = {
+    bytes: lambda data: base64.b64encode(data).decode(),
+    float: lambda number: number if math.isfinite(number) else None,
+}
+
+
+def _encode(value: Any) -> bytes:
+    plain = jsonable_encoder(value, custom_encoder=_BEYOND_JSON, sqlalchemy_safe=False)
+    return json.dumps(plain, ensure_ascii=False).encode(errors="backslashreplace")
+
+
+class Json(JSONResponse):
+    def render(self, content: Any) -> bytes:
+        return _encode(content)
+
+
+class JsonLines(StreamingResponse):
+    """Subscribes before it sends the headers, so a client that has them misses nothing after."""
+
+    def __init__(self, subscription: AbstractAsyncContextManager[AsyncIterator[Any]]) -> None:
+        super().__init__((), media_type="application/x-ndjson")
+        self._subscription = subscription
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with self._subscription as items, anyio.create_task_group() as tasks:
+
+            async def end_after(ending: Awaitable[object]) -> None:
+                await ending
+                tasks.cancel_scope.cancel()
+
+            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+            tasks.start_soon(end_after, self.listen_for_disconnect(receive))
+            tasks.start_soon(end_after, scope["app"].state.closing.wait())
+            async for item in items:
+                await send({"type": "http.response.body", "body": _encode(item) + b"\n", "more_body": True})
+            tasks.cancel_scope.cancel()
+        await send({"type": "http.response.body"})

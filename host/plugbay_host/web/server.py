@@ -1,0 +1,63 @@
+"""Serves the API and tells clients where to find it."""
+
+import json
+import os
+import secrets
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+import anyio
+import uvicorn
+
+from plugbay_host.errors import PlugbayError
+from plugbay_host.files import write_atomically
+from plugbay_host.host import Host
+from plugbay_host.web.app import create_app
+
+GRACE_SECONDS = 5
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals belong to whoever owns the process."""
+        yield
+
+
+def listen_on(port: int) -> socket.socket:
+    """Apart from `serving`, so that a busy port is found before any plugin starts."""
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise PlugbayError(
+            f"Cannot listen on 127.0.0.1:{port}: {os.strerror(error.errno or 0)}. "
+            "If Plugbay is not running there already, choose another port with --port (0 picks a free one)."
+        ) from error
+
+
+@asynccontextmanager
+async def serving(host: Host, listener: socket.socket) -> AsyncIterator[str]:
+    """Serve at the URL yielded, which daemon.json holds meanwhile together with a fresh token."""
+    url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    token, closing = secrets.token_urlsafe(32), anyio.Event()
+    config = uvicorn.Config(
+        create_app(host, token, closing),
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=GRACE_SECONDS,
+    )
+    server = _Server(config)
+    write_atomically(host.home.daemon_file, json.dumps({"url": url, "token": token}).encode(), mode=0o600)
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(server.serve, [listener])
+        try:
+            yield url
+        finally:
+            host.home.daemon_file.unlink(missing_ok=True)
+            closing.set()
+            server.should_exit = True
