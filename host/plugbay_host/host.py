@@ -1,0 +1,154 @@
+"""The library's entry point. It only puts the parts together, and starts and stops them in order."""
+
+import os
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any, Self
+
+import anyio
+
+from plugbay_host.capabilities import api, chat, component, config, gateway, message, send
+from plugbay_host.capabilities.registry import Capabilities
+from plugbay_host.chat.service import Chat
+from plugbay_host.errors import PlugbayError, UnknownPlugin
+from plugbay_host.home import Home
+from plugbay_host.logs import PluginLogs
+from plugbay_host.routing.apis import Apis
+from plugbay_host.routing.catalog import Catalog
+from plugbay_host.routing.events import Events
+from plugbay_host.routing.hook_points import HookPoint, built_in_points
+from plugbay_host.routing.hooks import Fired, Hooks
+from plugbay_host.runtime.background import Background
+from plugbay_host.runtime.fleet import Fleet
+from plugbay_host.runtime.launchers import open_launcher
+from plugbay_host.runtime.services import Services
+from plugbay_host.runtime.status import PluginStatus
+from plugbay_host.runtime.watcher import Watcher
+from plugbay_host.settings import load_settings
+from plugbay_host.store.database import Database
+from plugbay_host.store.plugins import PluginRecords
+from plugbay_sdk.errors import CallFailed, ErrorCode
+
+
+class Host:
+    """The plugins of one home. `async with` enters once every plugin serves or has failed.
+
+    It opens no port. With `watch=False`, changes on disk take effect only through `reload`.
+    """
+
+    def __init__(self, home: str | os.PathLike[str], *, watch: bool = True) -> None:
+        self.home = Home(Path(home))
+        self.settings = load_settings(self.home)
+        self.logs = PluginLogs(self.home.logs)
+        self.capabilities = Capabilities()
+        self._watch = watch
+        self._background = Background()
+        self._catalog = Catalog()
+        self._hooks = Hooks(self._catalog, self._background, built_in_points(self.settings.chat.hook_timeout))
+        self._events = Events(self._catalog, self._background, self.settings)
+        self._running: tuple[Fleet, AsyncExitStack] | None = None
+
+    async def __aenter__(self) -> Self:
+        if self._catalog.revision:
+            raise PlugbayError("A Host runs once. Make a new one for the same home.")
+        stack = AsyncExitStack()
+        try:
+            await self._start(stack)
+        except BaseException:
+            await self._stop(stack)
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._running:
+            await self._stop(self._running[1])
+
+    def define_hook(self, name: str, *, timeout: float = 5.0, can_abort: bool = True) -> None:
+        """Add a hook point. Do it before entering, or its subscribers are warned that it is unknown."""
+        self._hooks.define(HookPoint(name, timeout, can_abort))
+
+    async def fire_hook(self, name: str, kwargs: Mapping[str, Any] | None = None) -> Fired:
+        return await self._hooks.fire(name, dict(kwargs or {}))
+
+    async def call_tool(self, plugin_id: str, tool: str, arguments: dict[str, Any] | None = None) -> Any:
+        """The handler's own value. Raises CallFailed."""
+        try:
+            plugin = self._catalog.plugins.get(plugin_id) or self.fleet[plugin_id]
+        except UnknownPlugin as error:
+            raise CallFailed(ErrorCode.E_UNAVAILABLE, str(error)) from None
+        return await plugin.invoke("TOOL", tool, arguments or {}, self.settings.runtime.call_timeout)
+
+    def status(self) -> dict[str, PluginStatus]:
+        return {plugin_id: plugin.status() for plugin_id, plugin in sorted(self._catalog.plugins.items())}
+
+    async def reload(self, plugin_id: str) -> PluginStatus:
+        """Swap in the source on disk. Raises ReloadFailed once the old generation serves again."""
+        await self.fleet.reload(plugin_id)
+        return self.fleet[plugin_id].status()
+
+    async def rollback(self, plugin_id: str) -> PluginStatus:
+        """Swap in the version that served before this one. The folder is left as it is."""
+        await (plugin := self.fleet[plugin_id]).rollback()
+        return plugin.status()
+
+    async def enable(self, plugin_id: str) -> PluginStatus:
+        await (plugin := self.fleet[plugin_id]).enable()
+        return plugin.status()
+
+    async def disable(self, plugin_id: str) -> PluginStatus:
+        """Stop the plugin, and those that depend on it, until it is enabled. This outlasts a restart."""
+        await (plugin := self.fleet[plugin_id]).disable()
+        return plugin.status()
+
+    @property
+    def fleet(self) -> Fleet:
+        if self._running is None:
+            raise PlugbayError("The host is not running. Use it inside `async with host:`.")
+        return self._running[0]
+
+    async def _start(self, stack: AsyncExitStack) -> None:
+        stack.enter_context(self.home.lock())
+        stack.callback(self.logs.close)
+        launcher = await stack.enter_async_context(open_launcher(self.settings.runtime.launcher))
+        database = await stack.enter_async_context(Database(self.home.database))
+        await stack.enter_async_context(self._background)
+        services = Services(
+            home=self.home,
+            settings=self.settings,
+            records=PluginRecords(database),
+            logs=self.logs,
+            launcher=launcher,
+            background=self._background,
+            publisher=self._catalog,
+            capabilities=self.capabilities.serve,
+        )
+        fleet = Fleet(services, self._catalog.plugins)
+        self._running = fleet, stack
+        stack.push_async_callback(fleet.close)
+
+        api.provide(self.capabilities, Apis(self._catalog, self.settings.runtime.call_timeout))
+        component.provide(self.capabilities, self._catalog, fleet, self.settings)
+        config.provide(self.capabilities, self.settings)
+        self.chat = Chat(self.settings, database, self._catalog, self._hooks, self._events, self._background)
+        for proxy in (chat.provide, gateway.provide, message.provide, send.provide):
+            proxy(self.capabilities, self.chat)
+
+        await fleet.start()
+        await self._events.emit("on_start", None)
+        stack.push_async_callback(self._announce_stop)
+        await self.chat.resume()
+        stack.push_async_callback(self.chat.drain)
+        if self._watch:
+            await stack.enter_async_context(Watcher(self.home, fleet, self._background))
+
+    async def _announce_stop(self) -> None:
+        with anyio.move_on_after(self.settings.runtime.unload_timeout):
+            await self._events.emit("on_stop", None, wait=True)
+
+    async def _stop(self, stack: AsyncExitStack) -> None:
+        # We often get here by cancellation. Unshielded, the first await would raise again,
+        # and no plugin would get to save its state.
+        with anyio.CancelScope(shield=True):
+            await stack.aclose()
+        self._running = None

@@ -1,0 +1,134 @@
+"""Fires a hook point: blocking handlers in turn, each seeing the last one's changes, then observers."""
+
+import difflib
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Final
+
+from plugbay_host.errors import PlugbayError
+from plugbay_host.routing.catalog import Catalog, Derived
+from plugbay_host.routing.handlers import HandlerFailed, applies, call_handler, report
+from plugbay_host.routing.hook_points import HookPoint
+from plugbay_host.runtime.background import Background
+from plugbay_host.runtime.components import Component
+from plugbay_host.runtime.generation import Generation
+
+_ORDER: Final = {"early": 0, "normal": 1, "late": 2}
+
+
+@dataclass(frozen=True, slots=True)
+class Fired:
+    kwargs: dict[str, Any]
+    aborted: bool = False
+
+
+@dataclass(slots=True)
+class _Subscribers:
+    blocking: list[Component] = field(default_factory=list)
+    observers: list[Component] = field(default_factory=list)
+
+
+class Hooks:
+    def __init__(self, catalog: Catalog, background: Background, points: list[HookPoint]) -> None:
+        self.points = {point.name: point for point in points}
+        self._catalog = catalog
+        self._background = background
+        self._subscribers = Derived(catalog, self._index)
+        catalog.checks.append(self._check)
+
+    def define(self, point: HookPoint) -> None:
+        if self.points.setdefault(point.name, point) != point:
+            raise PlugbayError(f"The hook {point.name!r} is already defined differently. Use another name.")
+
+    def wanted(self, name: str) -> bool:
+        """Whether anybody listens, so that the caller can skip building the payload."""
+        return name in self._subscribers.get()
+
+    async def fire(self, name: str, kwargs: dict[str, Any]) -> Fired:
+        """Changes are merged into a copy of `kwargs`. If there are none, `kwargs` itself comes back."""
+        point = self.points.get(name)
+        if point is None:
+            raise PlugbayError(f"There is no hook {name!r}.{self._hint(name)} Define it with define_hook().")
+        subscribers = self._subscribers.get().get(name)
+        if subscribers is None:
+            return Fired(kwargs)
+        for handler in subscribers.blocking:
+            if handler.scoped and not applies(handler, kwargs):
+                continue
+            try:
+                result = await call_handler(
+                    self._catalog, handler, {**kwargs, "hook_name": name}, point.timeout
+                )
+            except HandlerFailed:
+                if point.can_abort and _setting(handler, "error_policy") == "abort":
+                    return Fired(kwargs, aborted=True)
+                continue
+            if type(result) is dict:
+                kwargs = self._changed(point, handler, kwargs, result.get("modified_kwargs"))
+                if self._aborts(point, handler, result.get("action")):
+                    return Fired(kwargs, aborted=True)
+        if subscribers.observers:
+            payload = {**kwargs, "hook_name": name}
+            for handler in subscribers.observers:
+                if not handler.scoped or applies(handler, kwargs):
+                    self._background.spawn(self._observe(handler, payload, point.timeout))
+        return Fired(kwargs)
+
+    async def _observe(self, handler: Component, payload: dict[str, Any], timeout: float) -> None:
+        with suppress(HandlerFailed):
+            await call_handler(self._catalog, handler, payload, timeout)
+
+    def _changed(
+        self, point: HookPoint, handler: Component, kwargs: dict[str, Any], changes: object
+    ) -> dict[str, Any]:
+        if changes is None:
+            return kwargs
+        if not isinstance(changes, dict) or not all(type(key) is str for key in changes):
+            report(self._catalog, handler, "returned modified_kwargs that is not a dict of names; ignored.")
+            return kwargs
+        changes.pop("hook_name", None)
+        merged = {**kwargs, **changes}
+        if point.can_modify:
+            return merged
+        if merged != kwargs:
+            report(self._catalog, handler, f"tried to change {point.name}, which only reports; ignored.")
+        return kwargs
+
+    def _aborts(self, point: HookPoint, handler: Component, action: object) -> bool:
+        wants_to = isinstance(action, str) and action.lower() == "abort"
+        if wants_to and not point.can_abort:
+            report(self._catalog, handler, f"tried to abort {point.name}, which cannot be aborted; ignored.")
+        return wants_to and point.can_abort
+
+    def _index(self) -> dict[str, _Subscribers]:
+        index: dict[str, _Subscribers] = {}
+        handlers = self._catalog.of_type("HOOK_HANDLER")
+        place = {handler.plugin_id: position for position, handler in enumerate(handlers)}
+        for handler in sorted(
+            handlers, key=lambda h: (_ORDER.get(_setting(h, "order"), 1), place[h.plugin_id], h.name)
+        ):
+            subscribers = index.setdefault(str(handler.metadata.get("hook")), _Subscribers())
+            observes = _setting(handler, "mode") == "observe"
+            (subscribers.observers if observes else subscribers.blocking).append(handler)
+        return index
+
+    def _check(self, candidate: Generation) -> None:
+        for handler in candidate.components.values():
+            if handler.type != "HOOK_HANDLER":
+                continue
+            name = str(handler.metadata.get("hook"))
+            if name not in self.points:
+                candidate.warn(
+                    f"The handler {handler.name!r} is for {name!r}, which is no hook here, so it never runs."
+                    f"{self._hint(name)}"
+                )
+            elif _setting(handler, "error_policy") == "abort" and not self.points[name].can_abort:
+                candidate.warn(f"{name} cannot be aborted, so it goes on if {handler.name!r} fails.")
+
+    def _hint(self, name: str) -> str:
+        near = difflib.get_close_matches(name, self.points, n=1)
+        return f" Did you mean {near[0]!r}?" if near else ""
+
+
+def _setting(handler: Component, key: str) -> str:
+    return str(handler.metadata.get(key)).lower()

@@ -1,0 +1,35 @@
+"""Why the host is doing what it is doing: the chain of plugins that wait for the current task."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Final, NamedTuple
+
+if TYPE_CHECKING:
+    from plugbay_host.runtime.generation import Generation
+
+# Calls that cause calls, such as a send hook that sends, stop at this depth.
+MAX_DEPTH: Final = 32
+
+
+class Cause(NamedTuple):
+    """`generation` asked the host for something while handling our call `call_id`, if any."""
+
+    generation: Generation | None
+    call_id: int | None
+    parent: Cause | None
+    depth: int
+
+    def waiting(self) -> Iterator[tuple[Generation, int | None]]:
+        """Each generation in the chain, with its call that is still running, if there is one."""
+        link: Cause | None = self
+        while link and link.generation:
+            yield link.generation, link.call_id if link.generation.is_running(link.call_id) else None
+            link = link.parent
+
+    def detached(self) -> Cause:
+        return Cause(None, None, None, self.depth)
+
+
+current_cause: ContextVar[Cause | None] = ContextVar("current_cause", default=None)

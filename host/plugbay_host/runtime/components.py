@@ -1,0 +1,105 @@
+"""What a generation offers: its declarations, checked."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from plugbay_host.errors import PlugbayError
+from plugbay_sdk.types import normalize_component_type_name
+
+ComponentKey = tuple[str, str]
+
+
+class BadDeclaration(PlugbayError):
+    pass
+
+
+@dataclass(slots=True, eq=False)
+class Component:
+    plugin_id: str
+    type: str
+    name: str
+    metadata: dict[str, Any]
+    handler: str
+    enabled: bool
+    # In seconds. None leaves it to whoever calls.
+    timeout: float | None
+    chat_scope: str
+    allowed_sessions: frozenset[str]
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.plugin_id}.{self.name}"
+
+    @property
+    def version(self) -> str:
+        return str(self.metadata.get("version") or "").strip() or "1"
+
+    @property
+    def key(self) -> ComponentKey:
+        """Unique within a plugin. An API's identity includes its version."""
+        return self.type, f"{self.name}@{self.version}" if self.type == "API" else self.name
+
+    @property
+    def scoped(self) -> bool:
+        return bool(self.allowed_sessions) or self.chat_scope in ("group", "private")
+
+    def allows(self, session_id: str, platform: str, group_id: str | None) -> bool:
+        """Whether the component applies in this chat."""
+        if self.chat_scope == ("private" if group_id else "group"):
+            return False
+        names = (session_id, group_id, f"{platform}:{group_id}")
+        return not self.allowed_sessions or not self.allowed_sessions.isdisjoint(names)
+
+
+class _Metadata(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    enabled: bool = True
+    handler_name: str | None = None
+    timeout_ms: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+
+
+class _Declaration(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
+
+    name: str = Field(min_length=1)
+    type: Annotated[str, BeforeValidator(normalize_component_type_name)]
+    metadata: _Metadata = _Metadata()
+    chat_scope: str | None = None
+    allowed_session: list[str] | None = None
+
+
+def parse_components(plugin_id: str, declarations: Iterable[Any]) -> dict[ComponentKey, Component]:
+    """All or nothing. Of two with one key the later wins, as it does in a class body."""
+    components = (_parse(plugin_id, position, raw) for position, raw in enumerate(declarations, 1))
+    return {component.key: component for component in components}
+
+
+def _parse(plugin_id: str, position: int, raw: Any) -> Component:
+    try:
+        declared = _Declaration.model_validate(raw)
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = raw.get("name") if isinstance(raw, dict) else None
+        field = ".".join(map(str, first["loc"])) or "the declaration"
+        raise BadDeclaration(
+            f"component {name or position!r}: {field}: {first['msg']}. "
+            "Correct its decorator or get_components()"
+        ) from None
+    metadata = dict(raw.get("metadata") or {})
+    if declared.type == "ACTION":
+        metadata["legacy_action"] = True
+    return Component(
+        plugin_id,
+        "TOOL" if declared.type == "ACTION" else declared.type,
+        declared.name,
+        metadata,
+        handler=declared.metadata.handler_name or "",
+        enabled=declared.metadata.enabled,
+        timeout=(declared.metadata.timeout_ms or 0) / 1000 or None,
+        chat_scope=(declared.chat_scope or "all").lower(),
+        allowed_sessions=frozenset(declared.allowed_session or ()),
+    )

@@ -1,0 +1,163 @@
+"""All the plugins of a home, kept in step with its folders and with each other's dependencies."""
+
+import asyncio
+import difflib
+from contextlib import suppress
+from pathlib import Path
+
+from plugbay_host.errors import PlugbayError, UnknownPlugin
+from plugbay_host.plugins.discovery import Found, discover
+from plugbay_host.plugins.manifest import MANIFEST_NAME, Manifest
+from plugbay_host.plugins.order import load_order
+from plugbay_host.plugins.snapshot import ENTRY_POINT, Snapshot
+from plugbay_host.runtime import lifecycle
+from plugbay_host.runtime.configuration import ConfigData
+from plugbay_host.runtime.generation import Generation
+from plugbay_host.runtime.history import History
+from plugbay_host.runtime.plugin import MustNotRun, Plugin
+from plugbay_host.runtime.services import Services
+from plugbay_host.runtime.status import State
+
+
+class Fleet:
+    def __init__(self, services: Services, plugins: dict[str, Plugin]) -> None:
+        """`plugins` is filled here and read by routing."""
+        self.plugins = plugins
+        self._services = services
+        self._scanning = asyncio.Lock()
+        self._closing = False
+
+    def __getitem__(self, plugin_id: str) -> Plugin:
+        if plugin := self.plugins.get(plugin_id):
+            return plugin
+        by_folder = [plugin.id for plugin in self.plugins.values() if plugin.found.folder.name == plugin_id]
+        near = by_folder or difflib.get_close_matches(plugin_id, self.plugins, n=1)
+        hint = f"Did you mean {near[0]!r}?" if near else "`plugbay status` lists them."
+        raise UnknownPlugin(f"No plugin has the id {plugin_id!r}. {hint}")
+
+    async def start(self) -> None:
+        """Start every plugin, each as soon as its dependencies serve, and wait until all have settled."""
+        await self.scan()
+        for record in self._services.records.all():
+            if record.folder and record.id not in self.plugins:
+                await History(record.id, Path(record.folder), self._services).forget()
+        for plugin in list(self.plugins.values()):
+            await plugin.settled()
+            await plugin.jobs.idle()
+
+    async def scan(self) -> None:
+        """Start plugins whose folders are new, and stop those whose folders are gone."""
+        async with self._scanning:
+            known = {record.folder: record.id for record in self._services.records.all() if record.folder}
+            listing = await asyncio.to_thread(self._discover, known)
+            for plugin in list(self.plugins.values()):
+                found = listing.get(plugin.id)
+                if found is None or found.folder != plugin.found.folder:
+                    await self._remove(plugin)
+                elif found != plugin.found:
+                    needs_another_try = found.error != plugin.found.error
+                    plugin.found = found
+                    if needs_another_try:
+                        plugin.source_changed(set())
+            added = set() if self._closing else listing.keys() - self.plugins.keys()
+            for plugin_id in sorted(added):
+                self.plugins[plugin_id] = plugin = Plugin(listing[plugin_id], self._services, self)
+                plugin.start()
+
+    async def reload(self, plugin_id: str) -> None:
+        plugin = self.plugins.get(plugin_id)
+        if plugin is None or plugin.found.error:
+            await self.scan()
+        await self[plugin_id].reload()
+
+    async def inspect(self, snapshot: Snapshot, config: ConfigData) -> Generation:
+        """Prepare a generation only to see what it declares. It has ended when it is returned."""
+        services = self._services
+        generation = Generation(0, snapshot, services.logs, services.capabilities, None)
+        try:
+            await lifecycle.prepare(generation, config, services)
+        finally:
+            await generation.end()
+        return generation
+
+    async def close(self) -> None:
+        """Stop every plugin: dependants before what they need, and gateways after those who may send."""
+        self._closing = True
+        for plugin in self.plugins.values():
+            plugin.jobs.close()
+        async with self._scanning:
+            running = dict(self.plugins)
+            while running:
+                needed = {need for plugin in running.values() for need in _needs(plugin)}
+                free = [plugin for plugin in running.values() if plugin.id not in needed] or [
+                    *running.values()
+                ]
+                wave = [plugin for plugin in free if not _is_gateway(plugin)] or free
+                await asyncio.gather(*(running.pop(plugin.id).close() for plugin in wave))
+
+    # Dependencies
+
+    async def await_dependencies(self, manifest: Manifest) -> None:
+        if not manifest.plugin_dependencies:
+            return
+        manifests = {plugin.id: found for plugin in self.plugins.values() if (found := _manifest(plugin))}
+        if reason := load_order(manifests | {manifest.id: manifest})[1].get(manifest.id):
+            raise MustNotRun(State.FAILED, reason)
+        for needed in [self.plugins[need] for need in manifest.plugin_dependencies]:
+            await needed.settled()
+            if needed.state is not State.SERVING:
+                raise MustNotRun(*_without(needed))
+
+    async def stop_dependants(self, plugin_id: str) -> None:
+        for dependant in self._dependants(plugin_id):
+            if dependant.current:
+                with suppress(PlugbayError):  # It is being stopped anyway.
+                    await dependant.suspend(*_without(self.plugins[plugin_id]))
+
+    def start_dependants(self, plugin_id: str) -> None:
+        for dependant in self._dependants(plugin_id):
+            if dependant.state in (State.INACTIVE, State.FAILED):
+                dependant.start()
+
+    def _dependants(self, plugin_id: str) -> list[Plugin]:
+        return [plugin for plugin in self.plugins.values() if plugin_id in _needs(plugin)]
+
+    # Folders
+
+    def _discover(self, known: dict[str, str]) -> dict[str, Found]:
+        folders = {self._services.home.plugins / name: plugin_id for name, plugin_id in known.items()}
+        # A folder with nothing left but its config and data no longer holds the plugin.
+        present = {
+            folder: plugin_id
+            for folder, plugin_id in folders.items()
+            if (folder / ENTRY_POINT).exists() or (folder / MANIFEST_NAME).exists()
+        }
+        return discover(self._services.home, present)
+
+    async def _remove(self, plugin: Plugin) -> None:
+        with suppress(PlugbayError):
+            await plugin.suspend(State.STOPPED, "Its folder was removed.")
+        plugin.jobs.close()
+        await plugin.close()
+        del self.plugins[plugin.id]
+        await plugin.history.forget()
+
+
+def _manifest(plugin: Plugin) -> Manifest | None:
+    return plugin.current.manifest if plugin.current else plugin.found.manifest
+
+
+def _needs(plugin: Plugin) -> set[str]:
+    manifest = _manifest(plugin)
+    return set(manifest.plugin_dependencies) if manifest else set()
+
+
+def _is_gateway(plugin: Plugin) -> bool:
+    components = plugin.current.components if plugin.current else ()
+    return any(kind == "MESSAGE_GATEWAY" for kind, _ in components)
+
+
+def _without(needed: Plugin) -> tuple[State, str]:
+    """What becomes of a plugin whose dependency does not serve."""
+    state = State.FAILED if needed.state is State.FAILED else State.INACTIVE
+    return state, f"It needs the plugin {needed.id!r}, which is {needed.state}. It starts when that does."

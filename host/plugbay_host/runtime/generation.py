@@ -1,0 +1,302 @@
+"""One generation: an immutable snapshot and the runner process that executes it."""
+
+import asyncio
+import os
+import signal
+import socket
+from collections import Counter, deque
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Final, Protocol
+
+import anyio
+
+from plugbay_host.logs import PluginLogs
+from plugbay_host.plugins.snapshot import Snapshot
+from plugbay_host.runtime.cause import MAX_DEPTH, Cause, current_cause
+from plugbay_host.runtime.components import Component, ComponentKey
+from plugbay_host.runtime.launchers import Launcher, Process
+from plugbay_host.runtime.output import OutputPipe
+from plugbay_runner import system
+from plugbay_runner.process import Descriptors
+from plugbay_runner.wire import Peer
+from plugbay_sdk.errors import CallFailed, ErrorCode
+
+if TYPE_CHECKING:
+    from plugbay_host.runtime.gate import Gate
+
+_EXIT_GRACE: Final = 2.0
+_LAST_LINES: Final = 8
+_MAX_SERVED_AT_ONCE: Final = 10_000
+
+
+class Phase(StrEnum):
+    IMPORTING = "importing"
+    STANDBY = "standby"
+    LOADING = "loading"
+    LOADED = "loaded"
+    UNLOADING = "unloading"
+    ENDED = "ended"
+
+
+# Which generation serves is the plugin's business; this is only what the runner is doing.
+# After `on_unload` a generation stands by again, because a rollback may load it once more.
+TRANSITIONS: Final = {
+    Phase.IMPORTING: {Phase.STANDBY, Phase.ENDED},
+    Phase.STANDBY: {Phase.LOADING, Phase.ENDED},
+    Phase.LOADING: {Phase.LOADED, Phase.ENDED},
+    Phase.LOADED: {Phase.UNLOADING, Phase.ENDED},
+    Phase.UNLOADING: {Phase.STANDBY, Phase.ENDED},
+    Phase.ENDED: {Phase.ENDED},
+}
+IN_LIFECYCLE_METHOD: Final = (Phase.LOADING, Phase.UNLOADING)
+ACTIVE: Final = (Phase.LOADED, *IN_LIFECYCLE_METHOD)
+
+# Takes the caller, a capability's name and its raw arguments.
+CapabilityServer = Callable[["Generation", str, dict[str, Any]], Awaitable[Any]]
+
+
+class Owner(Protocol):
+    def lost(self, generation: "Generation") -> None:
+        """The connection closed. Called before any of its calls fails."""
+
+    def wrote_source(self, path: Path) -> None: ...
+
+
+class Generation:
+    def __init__(
+        self,
+        number: int,
+        snapshot: Snapshot,
+        logs: PluginLogs,
+        capabilities: CapabilityServer,
+        owner: Owner | None,
+    ) -> None:
+        self.number = number
+        self.snapshot = snapshot
+        self.manifest = snapshot.manifest
+        self.plugin_id = snapshot.manifest.id
+        self.phase = Phase.IMPORTING
+        self.pid: int | None = None
+        self.components: dict[ComponentKey, Component] = {}
+        self.llm_providers: list[dict[str, Any]] = []
+        self.subscriptions: frozenset[str] = frozenset()
+        # The file that its config came from (None if there was none), and that config in full.
+        self.config_on_disk: dict[str, Any] | None = None
+        self.config: dict[str, Any] = {}
+        self.default_config: dict[str, Any] = {}
+        self.warnings: list[str] = []
+        # Calls that wait for a reload, which therefore cannot wait for them.
+        self.parked: set[int] = set()
+        # The gates at which calls that it waits for are being held.
+        self.held_at: Counter[Gate] = Counter()
+        # Why the process ended, once it has, and whether the host chose that.
+        self.ending = ""
+        self.dismissed = False
+        # The id of its latest `on_load` or `on_unload` call.
+        self.lifecycle_call: int | None = None
+        self._owner = owner
+        self._logs = logs
+        self._capabilities = capabilities
+        self._peer = Peer(self, guarded=True)
+        self._gone = asyncio.Event()
+        self._activity = asyncio.Event()
+        self._last_output: deque[str] = deque(maxlen=_LAST_LINES)
+
+    # The process
+
+    async def run(self, launcher: Launcher, connected: asyncio.Future[None]) -> None:
+        """Own the process, its connection and its pipes until it is gone."""
+        code = None
+        try:
+            with ExitStack() as ours:
+                process = await self._launch(launcher, ours)
+                exited = asyncio.create_task(process.wait())
+                try:
+                    if not connected.done():
+                        connected.set_result(None)
+                    await asyncio.shield(exited)
+                finally:
+                    # Also takes whatever the plugin started and left running.
+                    system.kill_group(process.pid)
+                    code = await exited
+        except OSError as error:
+            self.ending = f"could not be started ({error})"
+        finally:
+            self.ending = self.ending or _describe_exit(code)
+            self.enter(Phase.ENDED)
+            self._gone.set()
+            if not connected.done():
+                connected.set_exception(self.death())
+
+    async def _launch(self, launcher: Launcher, ours: ExitStack) -> Process:
+        with ExitStack() as theirs:
+            wire, their_wire = socket.socketpair()
+            theirs.enter_context(their_wire)
+            await asyncio.get_running_loop().create_unix_connection(lambda: self._peer, sock=wire)
+            ours.callback(self._peer.close)
+            pipes = []
+            for source, level in (("stdout", "info"), ("stderr", "warning")):
+                pipes.append(pipe := OutputPipe(source, level, self._output))
+                ours.callback(pipe.close)
+                theirs.callback(os.close, pipe.writer)
+            lifeline, our_lifeline = os.pipe()
+            ours.callback(os.close, our_lifeline)
+            theirs.callback(os.close, lifeline)
+            process = await launcher.launch(
+                Descriptors(their_wire.fileno(), pipes[0].writer, pipes[1].writer, lifeline)
+            )
+        self.pid = process.pid
+        if self.ending:
+            system.kill_group(process.pid)
+        return process
+
+    def kill(self, why: str = "") -> None:
+        """End the process now. `why` completes the sentence "The runner ..."."""
+        if not self._gone.is_set():
+            self.ending = self.ending or why
+            if self.pid:
+                system.kill_group(self.pid)
+
+    async def end(self, *, gracefully: bool = False) -> None:
+        """Return once the process is gone, and its ports and locks with it."""
+        self.dismissed = self.dismissed or self.phase is not Phase.ENDED
+        if gracefully and self.phase is not Phase.ENDED:
+            self._peer.notify("exit", [])
+            with anyio.move_on_after(_EXIT_GRACE):
+                await self._gone.wait()
+        self.kill("was stopped by the host" if self.dismissed else "")
+        with anyio.CancelScope(shield=True):
+            await self._gone.wait()
+
+    def enter(self, phase: Phase) -> None:
+        if self.phase is Phase.ENDED and phase is not Phase.ENDED:
+            raise self.death()
+        assert phase in TRANSITIONS[self.phase], f"{self.plugin_id}: {self.phase} to {phase}"
+        self.phase = phase
+
+    def log(self, level: str, text: str) -> None:
+        self._logs.write(self.plugin_id, self.number, level, "host", text)
+
+    def warn(self, text: str) -> None:
+        """Tell the operator once, in the log and in the status."""
+        if text not in self.warnings:
+            self.warnings.append(text)
+            self.log("warning", text)
+
+    def last_words(self) -> str:
+        return "".join(f"\n  {line}" for line in self._last_output)
+
+    def _output(self, level: str, source: str, text: str) -> None:
+        if source == "stderr" or level in ("error", "critical"):
+            self._last_output.append(text[-500:])
+        self._logs.write(self.plugin_id, self.number, level, source, text)
+
+    def death(self) -> CallFailed:
+        return CallFailed(
+            ErrorCode.E_DISCONNECTED,
+            f"The runner of {self.plugin_id} (generation {self.number}) {self.ending or 'disconnected'}."
+            f"{self.last_words()}",
+        )
+
+    # Calls into the plugin
+
+    async def invoke(self, component: Component, kwargs: dict[str, Any], timeout: float) -> Any:
+        """Run a handler. The component's own timeout, if it declares one, replaces `timeout`."""
+        timeout = component.timeout or timeout
+        params = [component.type, component.name, component.handler, kwargs, timeout]
+        try:
+            return await self._peer.request("invoke", params, timeout, current_cause.get())
+        except CallFailed as error:
+            failure = await self._explain(error, f"{component.type.lower()} {component.full_name}", timeout)
+        if "traceback" in failure.details:
+            self.log("error", f"{component.name} raised:\n{failure.details['traceback']}".rstrip())
+        raise failure
+
+    async def request(self, method: str, params: list[Any], timeout: float, doing: str) -> Any:
+        """Any other method of the protocol. `doing` names it in errors."""
+        try:
+            answer = self._peer.request(method, params, timeout)
+            if method in ("start", "stop"):
+                self.lifecycle_call = self._peer.last_id
+            return await answer
+        except CallFailed as error:
+            raise await self._explain(error, doing, timeout) from None
+
+    async def _explain(self, error: CallFailed, what: str, timeout: float) -> CallFailed:
+        if error.code is ErrorCode.E_TIMEOUT:
+            return CallFailed(error.code, f"The {what} did not finish within its limit of {timeout:g} s.")
+        if self._peer.closed and error.code is ErrorCode.E_DISCONNECTED:
+            await self._gone.wait()
+            return self.death()
+        if error.code in (ErrorCode.E_DISCONNECTED, ErrorCode.E_UNAVAILABLE):
+            # Only the host may say that a call never ran, because callers then try it elsewhere.
+            return CallFailed(ErrorCode.E_PLUGIN_ERROR, error.message, error.details)
+        return error
+
+    def is_running(self, call_id: int | None) -> bool:
+        return call_id in self._peer.pending
+
+    def running_calls(self, *, parked_too: bool = False) -> set[int]:
+        return self._peer.pending.keys() - (() if parked_too else self.parked)
+
+    def park(self, call_id: int) -> None:
+        self.parked.add(call_id)
+        self._activity.set()
+
+    async def until(self, condition: Callable[[], bool]) -> None:
+        """Wait for a condition on the running calls. Until someone does, calls pay nothing for it."""
+        self._peer.on_settled = self._activity.set
+        while not condition():
+            self._activity.clear()
+            await self._activity.wait()
+
+    # Calls from the plugin
+
+    async def serve(self, call_id: int, method: str, params: list[Any]) -> Any:
+        match params:
+            case [str(capability), dict(args), int() | None as within] if method == "call":
+                pass
+            case _:
+                raise CallFailed(
+                    ErrorCode.E_METHOD_NOT_ALLOWED,
+                    f"The host has one method, call(capability, arguments, cause); got {method!r}.",
+                )
+        running = self._peer.pending.get(within) if within is not None else None
+        parent: Cause | None = running[2] if running else None
+        depth = parent.depth + 1 if parent else 1
+        if self.phase not in ACTIVE or depth > MAX_DEPTH or len(self._peer.serving) > _MAX_SERVED_AT_ONCE:
+            raise CallFailed(
+                ErrorCode.E_METHOD_NOT_ALLOWED, f"{capability} was refused: {self._refusal(depth)}"
+            )
+        current_cause.set(Cause(self, within, parent, depth))
+        return await self._capabilities(self, capability, args)
+
+    def _refusal(self, depth: int) -> str:
+        if self.phase not in ACTIVE:
+            return f"generation {self.number} of {self.plugin_id} is not loaded."
+        if depth > MAX_DEPTH:
+            return f"calls are nested more than {MAX_DEPTH} deep. Look for a handler that causes itself."
+        return f"{self.plugin_id} already has {_MAX_SERVED_AT_ONCE:,} calls waiting. Make fewer at once."
+
+    def notified(self, method: str, params: list[Any]) -> None:
+        match method, params:
+            case "wrote", [str(path)] if self._owner:
+                self._owner.wrote_source(Path(path))
+
+    def disconnected(self, fault: str | None) -> None:
+        self.kill(f"sent {fault}, and was stopped" if fault else "")
+        self.enter(Phase.ENDED)
+        if self._owner:
+            self._owner.lost(self)
+
+
+def _describe_exit(code: int | None) -> str:
+    if code is None:
+        return "exited"
+    if code >= 0:
+        return f"exited with code {code}"
+    name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
+    return f"was killed by {name}"

@@ -1,0 +1,175 @@
+"""The steps of one generation's life. `swap` puts those of two generations in order."""
+
+import asyncio
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from plugbay_host.errors import PlugbayError
+from plugbay_host.runtime.components import BadDeclaration, parse_components
+from plugbay_host.runtime.generation import Generation, Phase
+from plugbay_host.runtime.services import Services
+from plugbay_runner.session import LoadRequest
+from plugbay_runner.wire import PROTOCOL_VERSION
+from plugbay_sdk.errors import CallFailed, ErrorCode
+
+_Shape = TypeVar("_Shape", bound=BaseModel)
+
+# What a step raises when the plugin, its files or the machine are at fault, and not Plugbay.
+FAILURES = (CallFailed, PlugbayError, OSError)
+# A runner too busy to say what it holds is taken to hold something.
+_HOLDINGS_TIMEOUT = 0.5
+
+
+class AcceptedConfig(BaseModel):
+    """The runner's verdict on a config file."""
+
+    config: dict[str, Any] = {}
+    defaults: dict[str, Any] = {}
+    enabled: bool = True
+    write: dict[str, Any] | None = None
+    comments: dict[str, str] = {}
+    warnings: list[str] = []
+
+
+class _Provider(BaseModel, extra="allow"):
+    client_type: str
+
+
+class _Loaded(BaseModel):
+    config: AcceptedConfig = AcceptedConfig()
+    components: list[Any] = []
+    llm_providers: list[_Provider] = []
+    subscriptions: list[str] = []
+
+
+async def prepare(
+    generation: Generation, config: dict[str, Any] | None, services: Services
+) -> AcceptedConfig:
+    """Start the runner and import the plugin, up to and not including `on_load`."""
+    home, limits = services.home, services.settings.runtime
+    request = LoadRequest(
+        id=generation.plugin_id,
+        folder=str(generation.snapshot.folder),
+        data_dir=str(home.data_dir(generation.plugin_id)),
+        temp_dir=str(home.temp_dir(generation.plugin_id)),
+        sources=generation.snapshot.sources,
+        config=config,
+        capability_timeout=limits.capability_timeout,
+    )
+    connected = asyncio.get_running_loop().create_future()
+    services.background.spawn(generation.run(services.launcher, connected))
+    await connected
+    for directory in (home.data_dir(generation.plugin_id), home.temp_dir(generation.plugin_id)):
+        directory.mkdir(parents=True, exist_ok=True)
+
+    version = await generation.request("hello", [PROTOCOL_VERSION], limits.load_timeout, "handshake")
+    if version != PROTOCOL_VERSION:
+        raise CallFailed(
+            ErrorCode.E_PROTOCOL_MISMATCH,
+            f"The runner speaks protocol {version!r} and the host speaks {PROTOCOL_VERSION}. "
+            "If Plugbay was upgraded while it ran, restart it.",
+        )
+    answer = await generation.request("load", [request], limits.load_timeout, "import (runtime.load_timeout)")
+    loaded = _validate(_Loaded, answer)
+    generation.enter(Phase.STANDBY)
+    generation.components = parse_components(generation.plugin_id, loaded.components)
+    generation.llm_providers = [provider.model_dump() for provider in loaded.llm_providers]
+    generation.subscriptions = frozenset(loaded.subscriptions)
+    generation.default_config = loaded.config.defaults
+    generation.config_on_disk, generation.config = config, loaded.config.config
+    for warning in (*generation.manifest.warnings, *loaded.config.warnings):
+        generation.warn(warning)
+    services.publisher.check(generation)
+    return loaded.config
+
+
+async def load(generation: Generation, timeout: float, setting: str) -> None:
+    generation.enter(Phase.LOADING)
+    await generation.request("start", [], timeout, f"on_load (runtime.{setting})")
+    generation.enter(Phase.LOADED)
+
+
+async def configure(generation: Generation, config: dict[str, Any] | None, timeout: float) -> AcceptedConfig:
+    """Put a new config in force. If the plugin refuses it, the last good one stays."""
+    answer = await generation.request("configure", [config], timeout, "config check")
+    return _validate(AcceptedConfig, answer)
+
+
+async def config_schema(generation: Generation, timeout: float) -> dict[str, Any]:
+    """The plugin's settings form, or an empty dict if it has none."""
+    manifest = generation.manifest
+    about = {
+        "plugin_id": manifest.id,
+        "plugin_name": manifest.name,
+        "plugin_version": manifest.version,
+        "plugin_description": manifest.description,
+        "plugin_author": manifest.author_name,
+    }
+    try:
+        schema = await generation.request("config_schema", [about], timeout, "config schema")
+    except CallFailed as error:
+        generation.log("warning", f"It has no settings form: {describe(error)}")
+        return {}
+    return schema if isinstance(schema, dict) else {}
+
+
+async def holdings(generation: Generation) -> list[str]:
+    """Why a second copy could not safely run beside this one."""
+    try:
+        answer = await generation.request("holdings", [], _HOLDINGS_TIMEOUT, "inspection")
+    except CallFailed:
+        return ["no answer"]
+    return [str(held) for held in answer] if isinstance(answer, list) else ["no answer"]
+
+
+async def unload(generation: Generation, timeout: float) -> None:
+    """Run `on_unload`. Afterwards the generation holds nothing: it stands by, or it has ended."""
+    if generation.phase is not Phase.LOADED:
+        await generation.end()
+        return
+    generation.enter(Phase.UNLOADING)
+    try:
+        spared = list(generation.parked)
+        answer = await generation.request("stop", [spared], timeout, "on_unload (runtime.unload_timeout)")
+        generation.enter(Phase.STANDBY)
+    except CallFailed as error:
+        generation.log("error", error.message)
+        await generation.end()
+        return
+    match answer:
+        case {"failure": str(traceback)}:
+            generation.log("error", f"on_unload raised:\n{traceback}".rstrip())
+    match answer:
+        # Ending the process would fail a call that waits for this very swap.
+        case {"leftovers": [_, *_] as leftovers} if not generation.parked:
+            generation.log("info", f"on_unload left {' and '.join(map(str, leftovers))}; ending the runner.")
+            await generation.end(gracefully=True)
+
+
+def describe(error: Exception) -> str:
+    """Why a step failed, and where."""
+    if isinstance(error, CallFailed):
+        kind, where = error.details.get("type"), error.details.get("where")
+        parts = (where, kind if kind != error.message else None, error.message)
+        reason = ": ".join(str(part) for part in parts if part)
+        if module := error.details.get("module"):
+            return f"{reason}. {_missing_module(str(module))}"
+        return reason
+    return str(error)
+
+
+def _missing_module(module: str) -> str:
+    if module.partition(".")[0] == "src" or module.startswith("maibot_sdk.compat"):
+        return "That is part of MaiBot itself, not of the plugin SDK 2.x, so this plugin needs porting"
+    return "If that is a package, install it; the plugin's own modules are imported with `from . import`"
+
+
+def _validate(shape: type[_Shape], answer: Any) -> _Shape:
+    try:
+        return shape.model_validate(answer)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise BadDeclaration(
+            f"the plugin declared {'.'.join(map(str, first['loc']))}: {first['msg']}"
+        ) from None

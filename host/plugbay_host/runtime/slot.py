@@ -1,0 +1,157 @@
+"""The place where one generation of a plugin serves, and the swap that puts another there.
+
+What always holds:
+
+- Every call runs on exactly one generation. A swap, failed or not, fails no call and repeats none.
+- A call that a swap waits for is never held behind that swap.
+- Two generations are loaded at once only if the old one holds nothing, or the manifest allows it.
+- A candidate that fails is killed without its `on_unload`, which could overwrite good state.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+import anyio
+
+from plugbay_host.runtime import lifecycle
+from plugbay_host.runtime.gate import Gate
+from plugbay_host.runtime.generation import Generation, Phase
+from plugbay_host.runtime.services import Services
+
+
+class Slot:
+    """Its owner runs one operation on it at a time."""
+
+    def __init__(self, services: Services, on_publish: Callable[[], None]) -> None:
+        self.current: Generation | None = None
+        self.gate = Gate()
+        self._on_publish = on_publish
+        self._limits = services.settings.runtime
+        self._background = services.background
+        self._retiring: dict[asyncio.Task[None], Generation] = {}
+
+    async def swap(self, prepare: Callable[[], Awaitable[Generation]]) -> None:
+        """Publish a candidate, or raise why not.
+
+        After a failure the old generation serves again, unless it has ended: then its calls stay held
+        for the caller to start another.
+        """
+        candidate = await prepare()
+        try:
+            if self.current and await self._may_overlap(self.current, candidate):
+                if await self._overlap(self.current, candidate):
+                    return
+                await candidate.end()
+                candidate = await prepare()
+            await self._hand_over(self.current, candidate)
+        except lifecycle.FAILURES:
+            await candidate.end()
+            await self._roll_back()
+            raise
+        except BaseException:
+            await candidate.end()
+            raise
+
+    async def vacate(self) -> None:
+        """Let running calls finish, for a while, and stop. Held calls then find no generation."""
+        if old := self.current:
+            self.gate.close(old)
+            with anyio.move_on_after(self._limits.unload_timeout):
+                await old.until(lambda: not old.running_calls())
+            await self._unload(old)
+            await old.end(gracefully=True)
+        self.current = None
+        self._on_publish()
+        self.gate.open()
+
+    async def finish_retiring(self) -> None:
+        if self._retiring:
+            await asyncio.wait(self._retiring, timeout=self._limits.unload_timeout)
+        for generation in list(self._retiring.values()):
+            await self._dismiss(generation)
+
+    async def _may_overlap(self, old: Generation, candidate: Generation) -> bool:
+        if old.phase is not Phase.LOADED or candidate.manifest.swap == "handover":
+            return False
+        return candidate.manifest.swap == "overlap" or not await lifecycle.holdings(old)
+
+    async def _overlap(self, old: Generation, candidate: Generation) -> bool:
+        """Load the candidate beside the old generation. False if that has come to hold something."""
+        await lifecycle.load(candidate, self._limits.swap_timeout, "swap_timeout")
+        # No call may slip in between the old generation's answer and the switch.
+        self.gate.close(old)
+        if not await self._may_overlap(old, candidate):
+            self._resume(old)
+            return False
+        self._publish(candidate, "by overlap")
+        return True
+
+    async def _hand_over(self, old: Generation | None, candidate: Generation) -> None:
+        setting = "swap_timeout" if old and old.phase is Phase.LOADED else "load_timeout"
+        if old:
+            await self._drain(old)
+            await self._unload(old)
+        self.gate.close(candidate)
+        await lifecycle.load(candidate, getattr(self._limits, setting), setting)
+        self._publish(candidate, "by handover" if old else "")
+
+    async def _drain(self, old: Generation) -> None:
+        """Return with new calls held and none running."""
+        patience = self._limits.drain_patience
+        while True:
+            self.gate.close(old)
+            with anyio.move_on_after(patience):
+                await old.until(lambda: not old.running_calls())
+                return
+            # One slow call must not freeze the plugin. Doubling lets a steady stream of them drain too.
+            self._resume(old)
+            await _finished(old, old.running_calls())
+            patience *= 2
+
+    async def _unload(self, old: Generation) -> None:
+        self.gate.close(old)
+        # Cut short, `on_unload` could leave its state half saved.
+        with anyio.CancelScope(shield=True):
+            await lifecycle.unload(old, self._limits.unload_timeout)
+
+    async def _roll_back(self) -> None:
+        old = self.current
+        if old is None:
+            return
+        if old.phase is Phase.STANDBY:
+            self.gate.close(old)
+            try:
+                await lifecycle.load(old, self._limits.swap_timeout, "swap_timeout")
+            except lifecycle.FAILURES as error:
+                old.log("warning", f"on_load failed when run again: {lifecycle.describe(error)}")
+                await old.end()
+        self._resume(old)
+
+    def _resume(self, old: Generation) -> None:
+        if old.phase is Phase.LOADED:
+            self.gate.open()
+
+    def _publish(self, candidate: Generation, how: str) -> None:
+        if candidate.phase is not Phase.LOADED:
+            raise candidate.death()
+        old, self.current = self.current, candidate
+        self._on_publish()
+        self.gate.open()
+        candidate.log("info", f"Serving, in place of generation {old.number} {how}." if old else "Serving.")
+        if old:
+            task = self._background.spawn(self._retire(old))
+            self._retiring[task] = old
+            task.add_done_callback(self._retiring.pop)
+
+    async def _retire(self, old: Generation) -> None:
+        await old.until(lambda: not old.running_calls(parked_too=True))
+        await self._dismiss(old)
+
+    async def _dismiss(self, old: Generation) -> None:
+        if old.phase is Phase.LOADED:
+            await lifecycle.unload(old, self._limits.unload_timeout)
+        await old.end(gracefully=True)
+
+
+async def _finished(generation: Generation, calls: set[int]) -> None:
+    await generation.until(lambda: calls.isdisjoint(generation.running_calls()))

@@ -1,0 +1,115 @@
+"""Turns changes under `plugins/` into reloads, config updates, and plugins added or removed."""
+
+import asyncio
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Final
+
+from plugbay_host.home import Home
+from plugbay_host.logs import get_logger
+from plugbay_host.plugins.manifest import MANIFEST_NAME
+from plugbay_host.plugins.snapshot import ENTRY_POINT, is_source
+from plugbay_host.runtime.background import Background
+from plugbay_host.runtime.fleet import Fleet
+
+_CONFIG: Final = "config.toml"
+# A save, a copy or a checkout is several changes. Act once they have paused for this long.
+_QUIET_MS: Final = 100
+_LONGEST_BATCH_MS: Final = 3000
+
+log = get_logger()
+
+
+class Watcher:
+    def __init__(self, home: Home, fleet: Fleet, background: Background) -> None:
+        self._root = home.plugins
+        self._fleet = fleet
+        self._background = background
+        self._stop = asyncio.Event()
+        # The real place of each plugin folder that is a link, which the system does not watch through.
+        self._links: dict[Path, Path] = {}
+
+    async def __aenter__(self) -> None:
+        self._watching = self._background.spawn(self._run())
+
+    async def __aexit__(self, *_: object) -> None:
+        self._stop.set()
+        self._watching.cancel()
+        await asyncio.wait([self._watching])
+
+    async def _run(self) -> None:
+        try:
+            self._root.mkdir(exist_ok=True)
+            while not self._stop.is_set():
+                await self._watch()
+        except OSError as error:
+            log.error(f"{self._root} is no longer watched: {error}. Use `plugbay reload`, or restart.")
+
+    async def _watch(self) -> None:
+        """Return when the watch has to be set up anew."""
+        from watchfiles import awatch
+
+        self._links = self._find_links()
+        caught_up = False
+        async for changes in awatch(
+            self._root,
+            *self._links,
+            watch_filter=None,
+            step=_QUIET_MS,
+            debounce=_LONGEST_BATCH_MS,
+            stop_event=self._stop,
+            rust_timeout=_QUIET_MS * 3,
+            yield_on_timeout=True,
+            ignore_permission_denied=True,
+        ):
+            if not caught_up:
+                # For what changed before the watch began. An unchanged plugin is left alone.
+                caught_up = True
+                await self._fleet.scan()
+                for plugin in self._fleet.plugins.values():
+                    plugin.source_changed(set())
+                    plugin.config_changed()
+            if changes:
+                await self._apply({self._in_home(Path(path)) for _, path in changes})
+                if self._links != self._find_links():
+                    return
+
+    async def _apply(self, paths: set[Path]) -> None:
+        by_folder: dict[Path, set[Path]] = {}
+        for path in paths:
+            if path != self._root and path.is_relative_to(self._root):
+                by_folder.setdefault(self._root / path.relative_to(self._root).parts[0], set()).add(path)
+        plugins = {plugin.found.folder: plugin for plugin in self._fleet.plugins.values()}
+        if any(
+            not changed.isdisjoint((folder, folder / MANIFEST_NAME, folder / ENTRY_POINT, folder / _CONFIG))
+            for folder, changed in by_folder.items()
+        ):
+            await self._fleet.scan()
+        for folder, changed in by_folder.items():
+            if plugin := plugins.get(folder):
+                if folder in changed:  # Perhaps replaced as a whole.
+                    plugin.source_changed(set())
+                elif sources := set(_sources(folder, changed)):
+                    plugin.source_changed(sources)
+                if not changed.isdisjoint((folder, folder / _CONFIG)):
+                    plugin.config_changed()
+
+    def _find_links(self) -> dict[Path, Path]:
+        entries = [Path(entry.path) for entry in os.scandir(self._root) if entry.is_symlink()]
+        return {link.resolve(): link for link in entries if link.is_dir()}
+
+    def _in_home(self, path: Path) -> Path:
+        for target, link in self._links.items():
+            if path.is_relative_to(target):
+                return link / path.relative_to(target)
+        return path
+
+
+def _sources(folder: Path, changed: set[Path]) -> Iterator[Path]:
+    for path in changed:
+        # A package that is moved in or out is reported as one change, to its directory.
+        if is_source(folder, path) or (
+            not path.suffix and not path.is_file() and is_source(folder, path / "a.py")
+        ):
+            yield path

@@ -1,0 +1,86 @@
+"""What a plugin holds that a second live copy could conflict with. It decides how a swap is done."""
+
+import asyncio
+import dis
+import os
+import sys
+import threading
+from collections.abc import Callable, Collection
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, ParamSpec, TypeVar
+
+from plugbay_runner import system
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+_POOL_THREAD = "plugbay-pool"
+_WRITING = os.O_WRONLY | os.O_RDWR
+_WRITE_EVENTS = frozenset({"open", "os.rename", "os.remove", "sqlite3.connect"})
+# All that `pass`, `...`, `return None` and a docstring compile to, in a plain or an async function.
+_IDLE_INSTRUCTIONS = frozenset(
+    {"RETURN_GENERATOR", "RESUME", "NOP", "POP_TOP", "LOAD_CONST", "RETURN_VALUE", "RETURN_CONST"}
+    | {"CALL_INTRINSIC_1", "RERAISE"}
+)
+
+
+class Pool(ThreadPoolExecutor):
+    """A thread pool that knows whether it is working, since idle threads hold nothing."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size, _POOL_THREAD)
+        self.jobs: set[Future[Any]] = set()
+
+    def submit(self, fn: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> Future[_R]:
+        job = super().submit(fn, *args, **kwargs)
+        self.jobs.add(job)
+        job.add_done_callback(self.jobs.discard)
+        return job
+
+
+class Holdings:
+    """Made before any plugin code runs, so that it can tell the runner's own things from the plugin's."""
+
+    def __init__(self, on_source_written: Callable[[str], None]) -> None:
+        self.wrote = False
+        self._on_source_written = on_source_written
+        self._own_tasks = asyncio.all_tasks()
+        self._own_threads = set(threading.enumerate())
+        self._own_descriptors = system.sockets_and_written_files()
+        self._pool = Pool(32)
+        asyncio.get_running_loop().set_default_executor(self._pool)
+        sys.addaudithook(self._audit)
+
+    def tasks(self, besides: Collection[asyncio.Task[Any]]) -> set[asyncio.Task[Any]]:
+        return asyncio.all_tasks().difference(self._own_tasks, besides)
+
+    def resources(self) -> list[str]:
+        """What the plugin has open, apart from tasks."""
+        threads = set(threading.enumerate()) - self._own_threads
+        held = {
+            "a thread": self._pool.jobs or any(not t.name.startswith(_POOL_THREAD) for t in threads),
+            "a child process": system.has_children(),
+            "a socket or an open file": system.sockets_and_written_files() - self._own_descriptors,
+        }
+        return [what for what, found in held.items() if found]
+
+    def may_have_written(self) -> bool:
+        return self.wrote or system.had_children()
+
+    def _audit(self, event: str, args: tuple[Any, ...]) -> None:
+        if event not in _WRITE_EVENTS:
+            return
+        target = args[1] if event == "os.rename" else args[0]
+        if isinstance(target, int) or (event == "open" and not args[2] & _WRITING):
+            return
+        path = os.fsdecode(target)
+        if "__pycache__" in path or path in (os.devnull, ":memory:"):
+            return
+        self.wrote = True
+        if path.endswith(".py"):
+            self._on_source_written(path)
+
+
+def does_nothing(function: object) -> bool:
+    code = getattr(function, "__code__", None)
+    return code is not None and all(step.opname in _IDLE_INSTRUCTIONS for step in dis.get_instructions(code))

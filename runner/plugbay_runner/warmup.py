@@ -1,0 +1,23 @@
+"""Work that every runner would repeat, done once in the fork server so that they share its pages."""
+
+from typing import Literal
+
+from plugbay_runner.loader import serve_sdk_as_maibot
+from plugbay_sdk import Field, PluginConfigBase
+
+
+def warm_up() -> None:
+    serve_sdk_as_maibot()
+
+    # pydantic imports most of itself when the first model is built.
+    class Section(PluginConfigBase):
+        switch: bool = Field(default=True, description="Any description.")
+        number: int = Field(default=1, ge=0)
+        choice: Literal["a", "b"] = "a"
+        items: list[str] = Field(default_factory=list)
+        table: dict[str, float] = Field(default_factory=dict)
+
+    class Config(PluginConfigBase):
+        section: Section = Field(default_factory=Section)
+
+    Config.model_validate(Config().model_dump())

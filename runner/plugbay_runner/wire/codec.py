@@ -1,0 +1,162 @@
+"""Messages to bytes and back. No I/O happens here."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from datetime import date, datetime
+from enum import Enum
+from typing import Any, Final
+
+import msgpack
+from pydantic import BaseModel
+
+from plugbay_sdk.errors import CallFailed, ErrorCode
+
+REQUEST: Final = 0  # [0, id, method, params]
+RESPONSE: Final = 1  # [1, id, error, result]
+NOTIFICATION: Final = 2  # [2, method, params]
+
+MAX_MESSAGE_BYTES: Final = 64 << 20
+# The decoder allocates a container from its header, before any item has arrived.
+MAX_CONTAINER_ITEMS: Final = 1 << 22
+
+_DATETIME: Final = 1
+_DATE: Final = 2
+# msgpack's buffers never shrink, so one that has held more than this is replaced.
+_KEPT_BUFFER_BYTES: Final = 16 << 20
+
+Message = list[Any]
+
+
+class ProtocolError(Exception):
+    """The stream is not MessagePack-RPC, and nothing after this point can be trusted."""
+
+
+class Encoder:
+    """Refuses, with a typed error, whatever the other end could not decode."""
+
+    def __init__(self) -> None:
+        self._packer = self._new_packer()
+        self._converted = False
+
+    def encode(self, message: Message) -> bytes:
+        self._converted = False
+        try:
+            packed: bytes = self._packer.pack(message)
+            if self._converted:
+                # A tuple used as a key packs as an array, which no dict can hold.
+                msgpack.unpackb(packed, strict_map_key=False)
+        except Exception as error:
+            raise CallFailed(
+                ErrorCode.E_UNKNOWN,
+                f"The value cannot be sent: {error}. Use None, bool, 64-bit int, float, str, bytes, "
+                "date, datetime, and lists and string-keyed dicts of them.",
+            ) from None
+        if len(packed) > _KEPT_BUFFER_BYTES:
+            self._packer = self._new_packer()
+            if len(packed) > MAX_MESSAGE_BYTES:
+                raise CallFailed(
+                    ErrorCode.E_TOO_LARGE,
+                    f"The message is {len(packed):,} bytes and the limit is {MAX_MESSAGE_BYTES:,}. "
+                    "Send less at once, or send a path or a link to the data.",
+                    {"size": len(packed), "limit": MAX_MESSAGE_BYTES},
+                )
+        return packed
+
+    def _new_packer(self) -> msgpack.Packer:
+        return msgpack.Packer(default=self._convert, strict_types=True, unicode_errors="replace")
+
+    def _convert(self, value: object) -> object:
+        self._converted = True
+        return _plain(value)
+
+
+def _plain(value: object) -> object:
+    match value:
+        case tuple() | list():
+            return list(value)
+        case Enum():
+            return value.value
+        case datetime():
+            return msgpack.ExtType(_DATETIME, value.isoformat().encode())
+        case date():
+            return msgpack.ExtType(_DATE, value.isoformat().encode())
+        case BaseModel():
+            return value.model_dump()
+        case Mapping():
+            return dict(value)
+        case str():
+            return "".join(value)  # str() would call a subclass's own __str__
+        case int() if -(1 << 63) <= value < 1 << 64:
+            return int(value)
+        case float():
+            return float(value)
+        case bytes():
+            return bytes(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    raise TypeError(f"this {type(value).__name__} has no wire form")
+
+
+class Decoder:
+    """Turns a byte stream, cut anywhere, into well-formed messages."""
+
+    _fed: int
+    _decoded: int
+
+    def __init__(self) -> None:
+        self._reset()
+
+    def feed(self, data: bytes) -> Iterator[Message]:
+        """Yield the messages that `data` completes. After a ProtocolError the decoder is spent."""
+        unpacker = self._unpacker
+        self._fed += len(data)
+        try:
+            unpacker.feed(data)
+            for message in unpacker:
+                end = unpacker.tell()
+                if end - self._decoded > _KEPT_BUFFER_BYTES:
+                    _check_size(end - self._decoded)
+                    self._bloated = True
+                self._decoded = end
+                yield _well_formed(message)
+        except (ValueError, TypeError, OverflowError, msgpack.UnpackException) as error:
+            raise ProtocolError(f"bytes that are not valid MessagePack ({error!r})") from None
+        if self._fed > self._decoded:
+            _check_size(self._fed - self._decoded)
+        elif self._bloated:
+            self._reset()
+
+    def _reset(self) -> None:
+        self._unpacker = msgpack.Unpacker(
+            strict_map_key=False,
+            ext_hook=_extension,
+            max_buffer_size=2 * MAX_MESSAGE_BYTES,
+            max_array_len=MAX_CONTAINER_ITEMS,
+            max_map_len=MAX_CONTAINER_ITEMS,
+        )
+        self._fed = self._decoded = 0
+        self._bloated = False
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_MESSAGE_BYTES:
+        raise ProtocolError(f"a message over the limit of {MAX_MESSAGE_BYTES:,} bytes")
+
+
+def _well_formed(message: Any) -> Message:
+    if type(message) is list:
+        if len(message) == 4 and type(message[1]) is int:
+            kind, _, third, fourth = message
+            if kind == RESPONSE or (kind == REQUEST and type(third) is str and type(fourth) is list):
+                return message
+        elif len(message) == 3:
+            kind, method, params = message
+            if kind == NOTIFICATION and type(method) is str and type(params) is list:
+                return message
+    raise ProtocolError("a value that is not a request, a response or a notification")
+
+
+def _extension(code: int, data: bytes) -> date:
+    if code not in (_DATETIME, _DATE):
+        raise ValueError(f"unknown extension type {code}")
+    return (datetime if code == _DATETIME else date).fromisoformat(data.decode())

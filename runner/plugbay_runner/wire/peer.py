@@ -1,0 +1,244 @@
+"""One end of a connection: concurrent calls both ways, with deadlines and back-pressure.
+
+This is the per-call path, so it is a bare protocol: a future per call, one timer per connection,
+and one write per loop turn.
+"""
+
+import asyncio
+import math
+import sys
+from collections import deque
+from collections.abc import Callable, Coroutine
+from functools import partial
+from time import monotonic
+from typing import Any, Final, Protocol, cast
+
+from plugbay_runner.wire.codec import (
+    NOTIFICATION,
+    REQUEST,
+    RESPONSE,
+    Decoder,
+    Encoder,
+    Message,
+    ProtocolError,
+)
+from plugbay_sdk.errors import CallFailed, ErrorCode
+
+# Unsent bytes at which requests start to wait, unencoded, for the other end to read.
+_HIGH_WATER: Final = 1 << 20
+_JOINED_WRITE_BYTES: Final = 64 << 10
+_SWEEP_INTERVAL: Final = 0.01
+
+# Only these tasks start eagerly. A task factory would reorder the plugin's own code as well.
+_start_task: Callable[..., asyncio.Task[None]] = asyncio.Task
+if sys.version_info >= (3, 12):
+    _start_task = partial(asyncio.Task, eager_start=True)
+
+# The answer, the deadline, and whatever the caller wants to find again by the call's id.
+PendingCall = tuple[asyncio.Future[Any], float, Any]
+
+
+class Service(Protocol):
+    """What one end does for the other."""
+
+    def serve(self, call_id: int, method: str, params: list[Any]) -> Coroutine[Any, Any, Any]:
+        """Answer a request. Each runs in its own task, so it may call back before it answers."""
+
+    def notified(self, method: str, params: list[Any]) -> None: ...
+
+    def disconnected(self, fault: str | None) -> None:
+        """The connection is gone. `fault` is what the other end sent, if that ended it."""
+
+
+class Peer(asyncio.Protocol):
+    def __init__(self, service: Service, *, guarded: bool = False) -> None:
+        """A guarded end stops reading while the other will not read. Only one end may, or both could wait."""
+        self.pending: dict[int, PendingCall] = {}
+        self.serving: dict[int, asyncio.Task[None]] = {}
+        self.on_settled: Callable[[], None] | None = None
+        self.closed = False
+        self._service = service
+        self._guarded = guarded
+        self._loop = asyncio.get_running_loop()
+        self._encode = Encoder().encode
+        self._decode = Decoder().feed
+        self._transport: asyncio.Transport
+        self.last_id = 0
+        self._outbox: list[bytes] = []
+        self._flush_due = False
+        self._paused = False
+        self._unsent: deque[Message] = deque()
+        self._sweeper: asyncio.TimerHandle | None = None
+        self._next_sweep = math.inf
+        self._fault: str | None = None
+
+    def request(
+        self, method: str, params: list[Any], timeout: float, context: Any = None
+    ) -> asyncio.Future[Any]:
+        """Start a call. A timeout frees the caller and leaves the other end working."""
+        if self.closed:
+            raise _disconnected()
+        self.last_id = call_id = (self.last_id + 1) & 0xFFFFFFFF
+        message = [REQUEST, call_id, method, params]
+        if self._paused:
+            self._unsent.append(message)
+        else:
+            self._write(self._encode(message))
+        answer = self._loop.create_future()
+        deadline = monotonic() + timeout
+        self.pending[call_id] = (answer, deadline, context)
+        if deadline < self._next_sweep:
+            self._sweep_at(deadline)
+        return answer
+
+    def notify(self, method: str, params: list[Any]) -> None:
+        self._write(self._encode([NOTIFICATION, method, params]))
+
+    def close(self) -> None:
+        self._transport.abort()
+
+    # Receiving
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._transport.set_write_buffer_limits(_HIGH_WATER)
+
+    def data_received(self, data: bytes) -> None:
+        self._flush_due = True
+        try:
+            for message in self._decode(data):
+                kind = message[0]
+                if kind == RESPONSE:
+                    error = message[2]
+                    self._settle(message[1], None if error is None else _from_wire(error), message[3])
+                elif kind == REQUEST:
+                    task = _start_task(self._answer(message[1], message[2], message[3]), loop=self._loop)
+                    if not task.done():
+                        self.serving[message[1]] = task
+                else:
+                    self._service.notified(message[1], message[2])
+        except ProtocolError as error:
+            self._fault = str(error)
+            self.close()
+        else:
+            self._flush()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.closed = True
+        self._unsent.clear()
+        if self._sweeper:
+            self._sweeper.cancel()
+        self._service.disconnected(self._fault)
+        for call_id in list(self.pending):
+            self._settle(call_id, _disconnected())
+
+    async def _answer(self, call_id: int, method: str, params: list[Any]) -> None:
+        try:
+            packed = self._encode(
+                [RESPONSE, call_id, None, await self._service.serve(call_id, method, params)]
+            )
+        except (Exception, asyncio.CancelledError) as error:
+            packed = self._encode([RESPONSE, call_id, _to_wire(error), None])
+        self._write(packed)
+        self.serving.pop(call_id, None)
+
+    def _settle(self, call_id: int, error: CallFailed | None, result: Any = None) -> None:
+        call = self.pending.pop(call_id, None)
+        if call is None:  # It timed out earlier.
+            return
+        answer = call[0]
+        if answer.cancelled():
+            pass
+        elif error is None:
+            answer.set_result(result)
+        else:
+            answer.set_exception(error)
+        if self.on_settled:
+            self.on_settled()
+
+    # Sending
+
+    def _write(self, packed: bytes) -> None:
+        if len(packed) > _JOINED_WRITE_BYTES:
+            self._send_outbox()
+            self._outbox.append(packed)
+            self._send_outbox()
+            return
+        self._outbox.append(packed)
+        if self._flush_due:
+            return
+        if len(self.pending) + len(self.serving) > 1:
+            # Other calls are under way, and more may be written this turn.
+            self._flush_due = True
+            self._loop.call_soon(self._flush)
+        else:
+            self._send_outbox()
+
+    def _flush(self) -> None:
+        self._flush_due = False
+        self._send_outbox()
+
+    def _send_outbox(self) -> None:
+        if outbox := self._outbox:
+            self._outbox = []
+            if not self._transport.is_closing():
+                self._transport.write(b"".join(outbox))
+
+    def pause_writing(self) -> None:
+        self._paused = True
+        if self._guarded:
+            self._transport.pause_reading()
+
+    def resume_writing(self) -> None:
+        if self._guarded:
+            self._transport.resume_reading()
+        self._paused = False
+        while self._unsent and not self._paused:
+            message = self._unsent.popleft()
+            try:
+                self._write(self._encode(message))
+            except CallFailed as error:
+                self._settle(message[1], error)
+
+    # Deadlines
+
+    def _sweep_at(self, when: float) -> None:
+        if self._sweeper:
+            self._sweeper.cancel()
+        self._next_sweep = when
+        self._sweeper = self._loop.call_later(max(when - monotonic(), _SWEEP_INTERVAL), self._sweep)
+
+    def _sweep(self) -> None:
+        self._next_sweep = math.inf
+        now = monotonic()
+        for call_id in [call_id for call_id, call in self.pending.items() if call[1] <= now]:
+            self._settle(call_id, CallFailed(ErrorCode.E_TIMEOUT, "No answer came before the deadline."))
+        self._unsent = deque(message for message in self._unsent if message[1] in self.pending)
+        earliest = min((call[1] for call in self.pending.values()), default=math.inf)
+        if earliest < self._next_sweep:
+            self._sweep_at(earliest)
+
+
+def _disconnected() -> CallFailed:
+    return CallFailed(ErrorCode.E_DISCONNECTED, "The connection closed before the answer came.")
+
+
+def _to_wire(error: BaseException) -> dict[str, Any]:
+    if not isinstance(error, CallFailed):
+        error = CallFailed(ErrorCode.E_UNKNOWN, f"{type(error).__name__}: {error}")
+    return {
+        "code": error.code.value,
+        "message": error.message[:_JOINED_WRITE_BYTES],
+        "details": error.details,
+    }
+
+
+def _from_wire(error: Any) -> CallFailed:
+    match error:
+        case {"code": str(code), "message": str(message)}:
+            details = error.get("details")
+            known = ErrorCode.__members__.get(code, ErrorCode.E_UNKNOWN)
+            return CallFailed(known, message, details if isinstance(details, dict) else None)
+        case str():
+            return CallFailed(ErrorCode.E_PLUGIN_ERROR, error)
+    return CallFailed(ErrorCode.E_UNKNOWN, "The error in the answer has no `code` and `message`.")
