@@ -8,6 +8,7 @@ from plugbay_host.chat.fields import first_text, free_form, optional_text, requi
 from plugbay_host.chat.segments import copy_without_bytes, read_segments
 from plugbay_host.store.chats import ChatRecord
 from plugbay_host.store.history import Message
+from plugbay_host.store.routes import Route
 
 FLAGS = ("is_mentioned", "is_at", "is_emoji", "is_picture", "is_command", "is_notify")
 ACCOUNT_KEYS = ("platform_io_account_id", "account_id", "self_id", "bot_account")
@@ -44,6 +45,10 @@ def without_bytes(message: Message) -> Message:
     return {**message, "raw_message": copy_without_bytes(message["raw_message"])}
 
 
+def route_of(message: Message) -> Route:
+    return Route(message["platform"], message["account_id"], message["scope"])
+
+
 def sender_of(message: Message) -> dict[str, Any]:
     user: dict[str, Any] = message["message_info"]["user_info"]
     return user
@@ -63,11 +68,14 @@ def display_name(user: dict[str, Any]) -> str:
     return user["user_cardname"] or user["user_nickname"] or user["user_id"] or ""
 
 
+def chat_id_of(message: Message) -> str:
+    return ids.chat_id(*route_of(message), group_id_of(message), sender_of(message)["user_id"])
+
+
 def chat_of(message: Message) -> ChatRecord:
     """The chat in which an inbound message was written."""
-    route = message["platform"], message["account_id"], message["scope"]
-    user, group = sender_of(message), message["message_info"]["group_info"]
-    return ChatRecord(ids.chat_id(*route, group_id_of(message), user["user_id"]), *route, **(group or user))
+    members = message["message_info"]["group_info"] or sender_of(message)
+    return ChatRecord(chat_id_of(message), *route_of(message), **members)
 
 
 def _seconds(value: Any) -> float:

@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import anyio
-import structlog
 
 from plugbay_host.errors import PlugbayError
+from plugbay_host.logs import get_logger
 from plugbay_host.store.schema import migrate
 
-log = structlog.get_logger()
+log = get_logger()
 
 DEFER_SECONDS = 0.01
 CHECKPOINT_SECONDS = 5.0

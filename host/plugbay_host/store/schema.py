@@ -32,6 +32,14 @@ MIGRATIONS = [
         last_active REAL NOT NULL
     ) WITHOUT ROWID;
 
+    CREATE TABLE routes (
+        platform TEXT NOT NULL,
+        account_id TEXT NOT NULL,  -- '' for none, as is scope
+        scope TEXT NOT NULL,
+        plugin_id TEXT NOT NULL,
+        PRIMARY KEY (platform, account_id, scope)
+    ) WITHOUT ROWID;
+
     CREATE TABLE persons (
         id TEXT PRIMARY KEY,
         platform TEXT NOT NULL,

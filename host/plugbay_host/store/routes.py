@@ -1,0 +1,42 @@
+"""Which plugin serves which bot account. It outlasts a restart, when no gateway has connected yet."""
+
+from collections.abc import ItemsView
+from typing import NamedTuple
+
+from plugbay_host.store.database import Database
+
+
+class Route(NamedTuple):
+    """A platform, the bot's account there, and the connection. In a gateway's route None means any."""
+
+    platform: str
+    account_id: str | None = None
+    scope: str | None = None
+
+    def __str__(self) -> str:
+        return ":".join(filter(None, self))
+
+    def fallbacks(self) -> list["Route"]:
+        """The gateway routes that serve this one, most specific first."""
+        platform, account_id, scope = self
+        return [self, Route(platform, account_id), Route(platform, None, scope), Route(platform)]
+
+
+class RouteHolders:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._holders = {
+            Route(platform, account_id or None, scope or None): plugin_id
+            for platform, account_id, scope, plugin_id in database.read_at_start("SELECT * FROM routes")
+        }
+
+    def get(self, route: Route) -> str | None:
+        return self._holders.get(route)
+
+    def items(self) -> ItemsView[Route, str]:
+        return self._holders.items()
+
+    def set(self, route: Route, plugin_id: str) -> None:
+        self._holders[route] = plugin_id
+        row = (route.platform, route.account_id or "", route.scope or "", plugin_id)
+        self._database.defer("REPLACE INTO routes VALUES (?, ?, ?, ?)", row)
