@@ -35,7 +35,7 @@ class Plugin:
     config_model: ClassVar[type[PluginConfigBase] | None] = None
     config_reload_subscriptions: ClassVar[Iterable[str]] = ()
 
-    # MaiBot plugins use these private names, as they do `_plugin_config_data`, `_set_context` and `_get_logger`.
+    # MaiBot plugins use every single-underscore name in this class, so none can be renamed.
     _ctx: PluginContext | None = None
     _plugin_config_instance: PluginConfigBase | None = None
 
