@@ -49,11 +49,12 @@ def _adopt(inherited: Descriptors) -> None:
     if os.getsid(0) != os.getpid():
         os.setsid()
     system.die_with_host(inherited.lifeline)
-    for source, target, stream in ((inherited.stdout, 1, sys.stdout), (inherited.stderr, 2, sys.stderr)):
+    for name, source, target in (("stdout", inherited.stdout, 1), ("stderr", inherited.stderr, 2)):
         os.dup2(source, target)
         os.close(source)
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(line_buffering=True, errors="backslashreplace")
+        stream = open(target, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
+        setattr(sys, name, stream)
+        setattr(sys, f"__{name}__", stream)
     os.set_inheritable(inherited.wire, False)
     os.set_inheritable(inherited.lifeline, False)
     faulthandler.enable()
