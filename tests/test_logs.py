@@ -107,7 +107,7 @@ def test_plain_logging_handlers_get_a_readable_message(logs, caplog):
 
 def test_plugin_text_cannot_forge_a_line_or_drive_the_terminal(tmp_path):
     first, second = run_logging_program(tmp_path, "configure_logging()").stderr.decode().splitlines()
-    assert first.endswith(r"error   acme.echo#3 first\x1b[2J\r\x9b\u202e source=stderr")
+    assert first.endswith(r"error   acme.echo#3/stderr first\x1b[2J\r\x9b\u202e")
     assert second.startswith("    | 2027")
 
 

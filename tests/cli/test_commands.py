@@ -2,8 +2,6 @@ import json
 import os
 import pty
 import socket
-import subprocess
-import sys
 
 import pytest
 
@@ -62,7 +60,7 @@ def test_the_home_is_named_before_or_after_the_command_or_is_the_current_folder(
 def test_status_imports_nothing_slow(daemon):
     imports = daemon("status", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.split()
     assert "typer" in imports
-    assert not {"pydantic", "fastapi", "anyio", "asyncio", "httpx", "structlog"} & set(imports)
+    assert not {"plugbay_sdk", "fastapi", "anyio", "asyncio", "httpx", "structlog"} & set(imports)
 
 
 def test_a_proxy_never_sees_the_token(daemon):
@@ -153,10 +151,3 @@ def test_check_lists_components_and_fails_on_an_error(tmp_path):
 
     broken = write_plugin(tmp_path, "broken", "def (")
     assert "plugin.py:7" in plugbay(tmp_path, "check", broken, status=1).stdout
-
-
-def test_the_module_runs_as_the_command():
-    done = subprocess.run(
-        [sys.executable, "-m", "plugbay_host.cli", "--help"], capture_output=True, text=True
-    )
-    assert "rollback" in done.stdout

@@ -1,6 +1,7 @@
 """The IRC example, through the server ngircd, to the client ii."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -26,6 +27,7 @@ MaxPenaltyTime = 0
 DNS = no
 Ident = no
 PAM = no
+RequireAuthPing = yes
 """
 
 BOT_CONFIG = """
@@ -139,16 +141,15 @@ def test_a_conversation_goes_on_through_a_reload(tmp_path, port):
         ]
 
 
-def test_it_waits_for_the_server_and_gives_way_on_a_taken_nick(tmp_path, port):
+def test_it_gives_way_on_a_taken_nick_and_outlasts_the_server(tmp_path, port):
     home = make_home(tmp_path, port, "ann")
-    with ExitStack() as stack:
-        daemon = stack.enter_context(running(home, ready="Trying again in 1 s"))
-        stack.enter_context(server(tmp_path, port))
-        squatter = stack.enter_context(socket.create_connection(("127.0.0.1", port)))
-        squatter.sendall(b"NICK ann\r\nUSER ann 0 * :ann\r\n")
-        bob = stack.enter_context(client(tmp_path / "bob", port, "bob"))
+    with ExitStack() as outlasting:
+        with server(tmp_path, port), client(tmp_path / "ann", port, "ann") as ann:
+            daemon = outlasting.enter_context(running(home, ready="Connected"))
+            joined = ann.wait_for("#room", "has joined", times=2)
+            assert re.search(r" ann\d+\(", joined)
 
-        nick = daemon.wait_for_log("Connected")["event"].split()[-1]
-        assert nick != "ann"
-        bob.type("", f"/j {nick} !hello")
-        bob.wait_for(nick, f"<{nick}> Hello!")
+        with server(tmp_path, port), client(tmp_path / "bob", port, "bob") as bob:
+            assert daemon.wait_for_log("Connected")["event"].endswith("as ann")
+            bob.type("", "/j ann !hello")
+            bob.wait_for("ann", "<ann> Hello!")

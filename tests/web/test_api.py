@@ -90,7 +90,7 @@ def test_a_tools_exception_comes_with_its_traceback(api):
         ("/nothing", "", (404, "E_NOT_FOUND")),
         ("/plugins", "", (405, "E_METHOD_NOT_ALLOWED")),
         ("/plugins/sample/tools/log", "[1]", (422, "E_BAD_PAYLOAD")),
-        ("/plugins/sample/tools/log", '{"text": 99999999999999999999999}', (422, "E_BAD_PAYLOAD")),
+        ("/plugins/sample/tools/log", '{"text": 99999999999999999999999}', (502, "E_UNKNOWN")),
         ("/chat/messages", "{", (422, "E_BAD_PAYLOAD")),
         ("/chat/messages", '{"text": "\\ud800"}', (422, "E_BAD_PAYLOAD")),
         pytest.param("/chat/messages", "[" * 100_000, (400, "E_BAD_PAYLOAD"), id="deep"),

@@ -32,6 +32,6 @@ def main() -> None:
             stream.reconfigure(errors=errors)
     try:
         app(prog_name="plugbay")
-    except PlugbayError as error:
+    except (PlugbayError, OSError) as error:
         print_error(str(error))
         sys.exit(1)

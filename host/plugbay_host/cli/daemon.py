@@ -68,6 +68,8 @@ def status(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
         )
         for plugin_id, plugin in plugins.items():
             if error := plugin["error"]:
-                print_problem("error", f"{plugin_id}: {error.removeprefix(f'{plugin_id}: ')}")
+                print_problem(
+                    "error", error if error.startswith(f"{plugin_id} ") else f"{plugin_id}: {error}"
+                )
             for warning in plugin["warnings"]:
                 print_problem("warning", f"{plugin_id}: {warning}")

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from plugbay_host.errors import UnknownPlugin
+
 HOME_VARIABLE = "PLUGBAY_HOME"
 HOME_HELP = f"The folder that holds plugins/. Default: ${HOME_VARIABLE}, else the current folder."
 HERE = Path()
@@ -24,6 +26,14 @@ HomeOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def _plugin_id(text: str) -> str:
+    if not text or "/" in text:
+        raise UnknownPlugin(f"{text!r} is not a plugin's id. `plugbay status` lists them.")
+    return text
+
+
 PluginArgument = Annotated[
-    str, typer.Argument(metavar="PLUGIN", help="The plugin's id, as `status` lists it.")
+    str, typer.Argument(metavar="PLUGIN", help="The plugin's id, as `status` lists it.", callback=_plugin_id)
 ]

@@ -82,7 +82,7 @@ def render_line(event: Mapping[str, Any], *, colour: bool) -> str:
 
 
 def describe(event: Mapping[str, Any], *, colour: bool = False) -> str:
-    """`plugin#generation what happened key=value`, with any further lines behind a gutter."""
+    """`plugin#generation/source what happened key=value`, with further lines behind a gutter."""
     fields = dict(event)
     first, *more = str(fields.pop("event", "")).rstrip().split("\n")
     more += str(fields.pop("exception", "")).splitlines()
@@ -90,9 +90,9 @@ def describe(event: Mapping[str, Any], *, colour: bool = False) -> str:
     if plugin := fields.pop("plugin", None):
         generation = fields.pop("generation", None)
         tag = f"{plugin}#{generation}" if generation else str(plugin)
+        if (source := fields.pop("source", None)) and source != f"plugin.{plugin}":
+            tag += f"/{source}"
         parts.insert(0, _paint(printable(tag, newline="\\n"), _CYAN, colour))
-        if fields.get("source") == f"plugin.{plugin}":
-            del fields["source"]
     if fields:
         pairs = " ".join(f"{key}={value}" for key, value in fields.items())
         parts.append(_paint(printable(pairs, newline="\\n"), _DIM, colour))
