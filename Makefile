@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: run test lint lock
+.PHONY: run test lint bench lock
 
 run: $(READY)
 	@$(BIN)/plugbay run --home examples --port 0 --chat
@@ -16,6 +16,17 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# MaiBot needs Python 3.12, and both sides must run on one version: make bench BENCH_PYTHON=python3.13
+BENCH_PYTHON ?= python3.12
+PEERS ?= ../shared/peers
+bench:
+	@test -x .bench/plugbay/bin/pip || $(BENCH_PYTHON) -m venv .bench/plugbay
+	@test -x .bench/maibot/bin/pip || $(BENCH_PYTHON) -m venv .bench/maibot
+	@.bench/plugbay/bin/pip install --quiet --constraint requirements.lock --editable .
+	@.bench/maibot/bin/pip install --quiet maibot==1.3.15 maibot-plugin-sdk==2.16.0
+	unshare --map-root-user --net sh -c 'ip link set lo up && \
+		.bench/plugbay/bin/python bench/compare.py $(PEERS) .bench/maibot/bin/python $(BENCH_OPTIONS)'
 
 lock: $(READY)
 	$(BIN)/pip install --quiet uv

@@ -127,4 +127,4 @@ def free_port():
 
 
 def log_text(host, plugin_id):
-    return "\n".join(entry["text"] for entry in host.logs.tail(plugin_id, 10_000))
+    return "\n".join(entry["event"] for entry in host.logs.tail(plugin_id, 10_000))

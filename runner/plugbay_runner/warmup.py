@@ -4,10 +4,13 @@ from typing import Literal
 
 from plugbay_runner.loader import serve_sdk_as_maibot
 from plugbay_sdk import Field, PluginConfigBase
+from plugbay_sdk.types import ComponentInfo
 
 
 def warm_up() -> None:
     serve_sdk_as_maibot()
+    for declaration in ComponentInfo.__subclasses__():
+        declaration.model_rebuild()
 
     # pydantic imports most of itself when the first model is built.
     class Section(PluginConfigBase):

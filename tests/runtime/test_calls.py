@@ -88,7 +88,7 @@ async def test_output_goes_to_the_plugins_log_and_not_the_wire(plugins, start):
     host = await start()
 
     def lines():
-        return {(e["source"], e["text"], e["generation"]) for e in host.logs.tail("acme.noisy", 100)}
+        return {(e["source"], e["event"], e["generation"]) for e in host.logs.tail("acme.noisy", 100)}
 
     expected = {
         ("stdout", "from print", 1),

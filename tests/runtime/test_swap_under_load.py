@@ -70,7 +70,7 @@ def write(plugins, version, *, stateful, plugin_id=ID, **breakage):
 
 def marks(host, plugin_id):
     entries = host.logs.tail(plugin_id, 1_000_000)
-    return Counter(int(e["text"].split()[1]) for e in entries if e["source"] == "stdout")
+    return Counter(int(e["event"].split()[1]) for e in entries if e["source"] == "stdout")
 
 
 @pytest.mark.parametrize("way", ["overlap", "handover"])
@@ -107,7 +107,7 @@ async def test_swaps_under_load_fail_no_call_and_repeat_none(plugins, way):
         assert [number for number, _ in answers[plugin_id]] == list(sent)
         assert marks(host, plugin_id) == Counter(sent)
     assert min(version for _, version in answers[ID]) >= 0
-    swaps = [e["text"] for e in host.logs.tail(ID, 1_000_000) if "in place of" in e["text"]]
+    swaps = [e["event"] for e in host.logs.tail(ID, 1_000_000) if "in place of" in e["event"]]
     assert len(swaps) >= SWAPS // 2
     assert all(way in text for text in swaps)
     if stateful:
@@ -117,7 +117,7 @@ async def test_swaps_under_load_fail_no_call_and_repeat_none(plugins, way):
 @pytest.mark.parametrize("order", range(12))
 async def test_any_order_of_call_reload_crash_and_stop_keeps_the_invariants(plugins, order):
     choose = random.Random(order)
-    plugins.settings("runtime.swap_timeout = 0.4")
+    plugins.settings("runtime.swap_timeout = 0.4\nruntime.load_timeout = 3")
     stateful = order % 2 == 0
     write(plugins, 0, stateful=stateful)
     calls, operations, pids = [], [], set()

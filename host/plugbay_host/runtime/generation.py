@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 import socket
 from collections import Counter, deque
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 
 _EXIT_GRACE: Final = 2.0
 _LAST_LINES: Final = 8
+# In the stack dump of a dying runner, the lines that say nothing about the plugin.
+_OUR_FRAME: Final = re.compile(r'  File "(<frozen |.*/plugbay_runner/)|Extension modules: ')
 _MAX_SERVED_AT_ONCE: Final = 10_000
 
 
@@ -190,7 +193,7 @@ class Generation:
         return "".join(f"\n  {line}" for line in self._last_output)
 
     def _output(self, level: str, source: str, text: str) -> None:
-        if source == "stderr" or level in ("error", "critical"):
+        if (source == "stderr" or level in ("error", "critical")) and not _OUR_FRAME.match(text):
             self._last_output.append(text[-500:])
         self._logs.write(self.plugin_id, self.number, level, source, text)
 

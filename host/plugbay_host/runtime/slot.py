@@ -87,7 +87,7 @@ class Slot:
         return True
 
     async def _hand_over(self, old: Generation | None, candidate: Generation) -> None:
-        setting = "swap_timeout" if old and old.phase is Phase.LOADED else "load_timeout"
+        setting = "swap_timeout" if old and old.snapshot is not candidate.snapshot else "load_timeout"
         if old:
             await self._drain(old)
             await self._unload(old)
