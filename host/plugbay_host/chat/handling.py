@@ -123,7 +123,7 @@ class Handling:
         """Whether the message named a command. If so, `journey.consumed` is that command's verdict."""
         text = journey.message["processed_plain_text"]
         texts = wording.command_texts(text, chat.account_id) if text else []
-        announced, edited = None, {}
+        announced = None
         while True:
             revision = self.catalog.revision
             match = await self.commands.find(texts, chat)

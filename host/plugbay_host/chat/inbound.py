@@ -176,7 +176,7 @@ def _route_of(message: Message, given: dict[str, Any], metadata: dict[str, Any],
     account_id = named or gateway.account_id
     if account_id is None:
         raise BadMessage(
-            "The message names no bot account. Pass `account_id` to update_state, or set `message.account_id`."
+            "The message names no bot account. Pass `account_id` to update_state or in the message."
         )
     # A scope that the gateway never reported would split its chats in two, so only a clash counts.
     scope = message["scope"] if gateway.scope and message["scope"] else gateway.scope

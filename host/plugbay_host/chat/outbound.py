@@ -130,7 +130,7 @@ class Outbound:
         last = self._last_inbound.get(chat_id)
         target = {TARGET_GROUP: chat.group_id} if chat.group_id else {TARGET_USER: chat.user_id}
         group = {"group_id": chat.group_id, "group_name": chat.group_name or ""} if chat.group_id else None
-        only = segments[0] if len(segments) == 1 else {"type": None}
+        only: Segment = segments[0] if len(segments) == 1 else {"type": None}
         return {
             "message_id": f"send_api_{uuid.uuid4().int >> 64}",
             "timestamp": str(time.time()),

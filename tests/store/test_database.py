@@ -1,0 +1,118 @@
+import asyncio
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from plugbay_host.errors import PlugbayError
+from plugbay_host.store import database as database_module
+from plugbay_host.store import history as history_module
+from plugbay_host.store import inbox as inbox_module
+from plugbay_host.store import schema
+from plugbay_host.store.database import Database
+from plugbay_host.store.history import History, Span
+from plugbay_host.store.inbox import Inbox
+from plugbay_host.store.media import Media
+from plugbay_host.store.plugins import PluginRecord, PluginRecords
+
+ADD = "INSERT INTO cardnames VALUES (?, 'group', 'name')"
+COUNT = "SELECT count(*) FROM cardnames"
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "状态 state" / "plugbay.db"
+
+
+async def test_records_and_deferred_writes_outlast_a_restart(path):
+    record = PluginRecord("acme.echo", "echo", True, 3, "c", "p")
+    async with Database(path) as database:
+        await PluginRecords(database).save(record)
+        database.defer(ADD, ["a"])
+    async with Database(path) as database:
+        records = PluginRecords(database)
+        assert (records.all(), records.get("new")) == ([record], PluginRecord("new"))
+        assert await database.read(COUNT) == [(1,)]
+
+
+async def test_an_older_file_is_migrated_and_a_failed_step_changes_nothing(path, monkeypatch):
+    async with Database(path) as database:
+        await database.write(ADD, ["a"])
+    step = "ALTER TABLE cardnames ADD COLUMN since"
+    known = schema.MIGRATIONS
+    monkeypatch.setattr(schema, "MIGRATIONS", [*known, f"{step}; SELECT nothing FROM nowhere"])
+    with pytest.raises(PlugbayError):
+        await Database(path).__aenter__()
+    monkeypatch.setattr(schema, "MIGRATIONS", [*known, step])
+    async with Database(path) as database:
+        assert await database.read("SELECT person_id, since FROM cardnames") == [("a", None)]
+    monkeypatch.undo()
+    with pytest.raises(PlugbayError, match="written by a newer Plugbay"):
+        await Database(path).__aenter__()
+
+
+async def test_a_damaged_file_is_named_and_left_alone(tmp_path):
+    path = tmp_path / "plugbay.db"
+    path.write_bytes(junk := b"not a database" * 100)
+    with pytest.raises(PlugbayError, match=r"plugbay\.db is damaged"):
+        await Database(path).__aenter__()
+    assert path.read_bytes() == junk
+
+
+async def test_one_failed_statement_spares_the_rest_of_its_commit(path):
+    async with Database(path) as database:
+        results = await asyncio.gather(*(database.write(ADD, [n]) for n in "aab"), return_exceptions=True)
+        assert [type(result) for result in results] == [type(None), PlugbayError, type(None)]
+        assert await database.read(COUNT) == [(2,)]
+
+
+async def test_another_programs_lock_delays_writes_but_not_the_loop(path):
+    async with Database(path) as database:
+        with closing(sqlite3.connect(path, isolation_level=None)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            written = database.write(ADD, ["a"])
+            assert await database.read(COUNT) == [(0,)]
+            assert not written.done()
+            other.execute("COMMIT")
+            await written
+
+
+async def test_reads_see_deferred_writes_across_checkpoints_that_keep_the_log_short(path, monkeypatch):
+    monkeypatch.setattr(database_module, "CHECKPOINT_COMMITS", 20)
+    async with Database(path) as database:
+        for number in range(200):
+            database.defer(ADD, [number])
+            assert await database.read(COUNT) == [(number + 1,)]
+        assert path.with_name("plugbay.db-wal").stat().st_size < 100 * 4096
+
+
+async def test_the_inbox_forgets_finished_messages_but_never_an_unfinished_one(path, monkeypatch):
+    monkeypatch.setattr(inbox_module, "PRUNE_EVERY", 1)
+    async with Database(path) as database:
+        inbox = Inbox(database)
+        await inbox.add(b"unfinished", {"n": 1}, 0, begun=False)
+        inbox.finish(await inbox.add(b"finished", {}, 0, begun=True))
+        assert (inbox.has_seen(b"finished", 299), inbox.has_seen(b"finished", 301)) == (True, False)
+        await inbox.add(b"new", {"n": 2}, 301, begun=True)
+        assert await database.read("SELECT key FROM inbox") == [(b"unfinished",), (b"new",)]
+
+
+async def test_a_query_for_too_much_history_is_refused(path, monkeypatch):
+    monkeypatch.setattr(history_module, "MAX_RESULTS", 2)
+    async with Database(path) as database:
+        history = History(database)
+        for second in range(3):
+            sender = {"user_info": {"user_id": "1"}}
+            fields = {"session_id": "chat", "account_id": "bot", "is_command": False, "message_info": sender}
+            history.put({"message_id": "same", "timestamp": str(second), **fields})
+        assert (await history.find("same"))["timestamp"] == "2"
+        assert len(await history.during(Span(), 2)) == 2
+        with pytest.raises(PlugbayError, match="smaller `limit`"):
+            await history.during(Span())
+
+
+def test_a_media_hash_is_never_a_path(tmp_path):
+    media = Media(tmp_path / "media")
+    assert media.get(media.put(b"picture")) == b"picture"
+    (tmp_path / "secret").write_text("secret")
+    assert media.get(str(tmp_path / "secret")) is None
