@@ -9,7 +9,7 @@ run: $(READY)
 	@$(BIN)/plugbay run --home examples --port 0 --chat
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -29,7 +29,6 @@ bench:
 		.bench/plugbay/bin/python bench/compare.py $(PEERS) .bench/maibot/bin/python $(BENCH_OPTIONS)'
 
 lock: $(READY)
-	$(BIN)/pip install --quiet uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
 		pyproject.toml --output-file requirements.lock
 
