@@ -27,7 +27,7 @@ def operator_message(text: str) -> Message:
             "message_id": uuid.uuid4().hex,
             **LOCAL_ROUTE._asdict(),
             "message_info": {"user_info": {"user_id": OPERATOR_ID, "user_nickname": "Operator"}},
-            "raw_message": [{"type": "text", "data": text}],
+            "raw_message": [{"type": "text", "data": text.encode(errors="replace").decode()}],
         }
     )
 
