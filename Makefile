@@ -15,6 +15,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	MYPYPATH=examples/plugins $(BIN)/mypy --explicit-package-bases examples/plugins
 	$(BIN)/lint-imports
 
 # MaiBot needs Python 3.12, and both sides must run on one version: make bench BENCH_PYTHON=python3.13

@@ -2,11 +2,14 @@
 
 import asyncio
 import json
+import os
+import shutil
 import socket
 import textwrap
 from pathlib import Path
 
 import psutil
+import pytest
 
 from plugbay_sdk.capabilities import CAPABILITIES
 
@@ -128,3 +131,11 @@ def free_port():
 
 def log_text(host, plugin_id):
     return "\n".join(entry["event"] for entry in host.logs.tail(plugin_id, 10_000))
+
+
+def need(program):
+    """The path of an outside program. Without it a test is skipped, except in CI, which skips nothing."""
+    path = shutil.which(program, path=f"{os.environ.get('PATH', '')}:/usr/sbin")
+    if path is None:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{program} is not installed")
+    return path

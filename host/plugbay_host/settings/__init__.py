@@ -1,0 +1,47 @@
+"""The host's own settings: the optional `plugbay.toml`."""
+
+from pydantic import Field, ValidationError
+
+from plugbay_host.documents import field_problems, parse_toml
+from plugbay_host.errors import PlugbayError
+from plugbay_host.files import read_file
+from plugbay_host.home import Home
+from plugbay_host.settings.bot import BotSettings, ChatSettings, PersonalitySettings
+from plugbay_host.settings.plugins import PluginSettings
+from plugbay_host.settings.runtime import RuntimeSettings
+from plugbay_host.settings.table import Table
+
+MAX_SETTINGS_BYTES = 4 * 2**20
+
+
+class SettingsError(PlugbayError):
+    """`plugbay.toml` cannot be used."""
+
+
+_UNLISTED_PLUGIN = PluginSettings()
+
+
+class Settings(Table):
+    bot: BotSettings = Field(default=BotSettings(), description="The bot's identity and operators.")
+    personality: PersonalitySettings = Field(default=PersonalitySettings(), description="Its character.")
+    runtime: RuntimeSettings = Field(default=RuntimeSettings(), description="Processes and deadlines.")
+    chat: ChatSettings = Field(default=ChatSettings(), description="How messages are handled.")
+    plugins: dict[str, PluginSettings] = Field(default={}, description="Rules for single plugins, by id.")
+
+    def for_plugin(self, plugin_id: str) -> PluginSettings:
+        return self.plugins.get(plugin_id, _UNLISTED_PLUGIN)
+
+
+def load_settings(home: Home) -> Settings:
+    path = home.settings_file
+    try:
+        # No plugin can write here, so a link is the operator's own.
+        data = read_file(path.resolve(), MAX_SETTINGS_BYTES)
+    except FileNotFoundError:
+        return Settings()
+    try:
+        return Settings.model_validate(parse_toml(data, path, SettingsError))
+    except ValidationError as error:
+        problems = field_problems(error)
+        fix = "" if problems.endswith((".", "?")) else ". Correct it, or remove it to use the default."
+        raise SettingsError(f"{path}: {problems}{fix}") from None

@@ -1,0 +1,23 @@
+"""Rules for single plugins."""
+
+from pydantic import Field
+
+from plugbay_host.settings.table import Account, Table
+
+
+class CommandSettings(Table):
+    enabled: bool = Field(default=True, description="Whether the command answers at all.")
+    users: list[Account] = Field(default=[], description="Who else may use it, if it is for operators.")
+    chats: list[str] = Field(default=[], description="Chats in which anyone may use it.")
+
+
+class PluginSettings(Table):
+    keyed_by_id = True
+
+    manager: bool = Field(default=False, description="Let it reload, enable and disable other plugins.")
+    events: bool = Field(default=True, description="Run its event handlers.")
+    allow_groups: list[str] = Field(default=[], description="If set, its gateways accept only these groups.")
+    deny_groups: list[str] = Field(default=[], description="Groups that its gateways refuse.")
+    allow_users: list[str] = Field(default=[], description="If set, its gateways accept only these users.")
+    deny_users: list[str] = Field(default=[], description="Users that its gateways refuse.")
+    commands: dict[str, CommandSettings] = Field(default={}, description="Rules for its commands, by name.")
