@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from command_line import copy_examples, running, write_plugin
+from kit import need
 
 NGIRCD = shutil.which("ngircd", path=f"{os.environ['PATH']}:/usr/sbin")
 
@@ -52,9 +53,8 @@ async def ramble(self, stream_id, **_):
 
 @pytest.fixture(autouse=True)
 def programs():
-    if not (NGIRCD and shutil.which("ii")):
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop("Needs the programs ngircd and ii: apt-get install ngircd ii")
+    need("ngircd")
+    need("ii")
 
 
 @pytest.fixture

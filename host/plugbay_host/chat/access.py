@@ -4,7 +4,8 @@ from contextlib import suppress
 
 from plugbay_host.routing.patterns import BadPattern, Pattern
 from plugbay_host.runtime.components import Component
-from plugbay_host.settings import CommandSettings, Settings
+from plugbay_host.settings import Settings
+from plugbay_host.settings.plugins import CommandSettings
 from plugbay_host.store.chats import ChatRecord
 
 _NO_RULES = CommandSettings()

@@ -22,5 +22,5 @@ class ChatSettings(Table):
     banned_words: list[Word] = Field(default=[], description="Drop messages that contain one of these.")
     banned_patterns: list[Pattern] = Field(default=[], description="Drop messages that match one of these.")
     typing_speed: float = Field(default=1.0, ge=0, description="Scales the typing pause; 0 turns it off.")
-    refusal_notice: bool = Field(default=True, description="Tell people when a command is not for them.")
+    refusal_notice: bool = Field(default=True, description="Say so when a command is refused or fails.")
     hook_timeout: Seconds = Field(default=60.0, description="Time for a hook handler that sets no timeout.")

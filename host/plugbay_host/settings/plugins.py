@@ -18,6 +18,6 @@ class PluginSettings(Table):
     events: bool = Field(default=True, description="Run its event handlers.")
     allow_groups: list[str] = Field(default=[], description="If set, its gateways accept only these groups.")
     deny_groups: list[str] = Field(default=[], description="Groups that its gateways refuse.")
-    allow_users: list[str] = Field(default=[], description="If set, its gateways accept only these users.")
+    allow_users: list[str] = Field(default=[], description="If set, the only users accepted in private.")
     deny_users: list[str] = Field(default=[], description="Users that its gateways refuse.")
     commands: dict[str, CommandSettings] = Field(default={}, description="Rules for its commands, by name.")

@@ -5,79 +5,11 @@ from pathlib import Path
 
 from plugbay_host.errors import PlugbayError
 
-# `user_version` counts the steps applied. To change a table, append a step; never edit one.
+# A step is a numbered folder of SQL files, and `user_version` counts the steps applied.
+# To change a table that has been released, add a step; never edit one.
 MIGRATIONS = [
-    """
-    CREATE TABLE plugins (
-        id TEXT PRIMARY KEY,
-        folder TEXT NOT NULL,
-        disabled INTEGER NOT NULL,
-        generation INTEGER NOT NULL,
-        current TEXT,
-        previous TEXT,
-        rejected TEXT
-    ) WITHOUT ROWID;
-
-    CREATE TABLE chats (
-        id TEXT PRIMARY KEY,
-        platform TEXT NOT NULL,
-        account_id TEXT,
-        scope TEXT,
-        group_id TEXT,
-        group_name TEXT,
-        user_id TEXT,
-        user_nickname TEXT,
-        user_cardname TEXT,
-        created REAL NOT NULL,
-        last_active REAL NOT NULL
-    ) WITHOUT ROWID;
-
-    CREATE TABLE routes (
-        platform TEXT NOT NULL,
-        account_id TEXT NOT NULL,  -- '' for none, as is scope
-        scope TEXT NOT NULL,
-        plugin_id TEXT NOT NULL,
-        PRIMARY KEY (platform, account_id, scope)
-    ) WITHOUT ROWID;
-
-    CREATE TABLE persons (
-        id TEXT PRIMARY KEY,
-        platform TEXT NOT NULL,
-        user_id TEXT NOT NULL,
-        name TEXT NOT NULL,
-        nickname TEXT NOT NULL,
-        first_seen REAL NOT NULL,
-        last_seen REAL NOT NULL
-    ) WITHOUT ROWID;
-
-    CREATE TABLE cardnames (
-        person_id TEXT NOT NULL,
-        group_id TEXT NOT NULL,
-        cardname TEXT NOT NULL,
-        PRIMARY KEY (person_id, group_id)
-    ) WITHOUT ROWID;
-
-    CREATE TABLE messages (
-        id INTEGER PRIMARY KEY,
-        message_id TEXT NOT NULL,
-        chat_id TEXT NOT NULL,
-        timestamp REAL NOT NULL,
-        from_bot INTEGER NOT NULL,
-        is_command INTEGER NOT NULL,
-        message TEXT NOT NULL  -- JSON, without media bytes
-    );
-    CREATE INDEX messages_by_chat ON messages (chat_id, timestamp);
-    CREATE INDEX messages_by_time ON messages (timestamp);
-    CREATE INDEX messages_by_id ON messages (message_id, chat_id);
-
-    CREATE TABLE inbox (
-        id INTEGER PRIMARY KEY,
-        key BLOB NOT NULL,
-        accepted REAL NOT NULL,
-        begun INTEGER NOT NULL,
-        message TEXT  -- JSON; NULL once it is in history or dropped
-    );
-    """,
+    "\n".join(script.read_text("utf-8") for script in sorted(step.glob("*.sql")))
+    for step in sorted(Path(__file__).with_name("migrations").glob("[0-9]*"), key=lambda step: int(step.name))
 ]
 
 
