@@ -7,6 +7,7 @@ from plugbay_host.errors import PlugbayError
 from plugbay_host.files import read_file
 from plugbay_host.home import Home
 from plugbay_host.settings.bot import BotSettings, ChatSettings, PersonalitySettings
+from plugbay_host.settings.install import InstallSettings
 from plugbay_host.settings.plugins import PluginSettings
 from plugbay_host.settings.runtime import RuntimeSettings
 from plugbay_host.settings.table import Table
@@ -26,6 +27,7 @@ class Settings(Table):
     personality: PersonalitySettings = Field(default=PersonalitySettings(), description="Its character.")
     runtime: RuntimeSettings = Field(default=RuntimeSettings(), description="Processes and deadlines.")
     chat: ChatSettings = Field(default=ChatSettings(), description="How messages are handled.")
+    install: InstallSettings = Field(default=InstallSettings(), description="Where plugins come from.")
     plugins: dict[str, PluginSettings] = Field(default={}, description="Rules for single plugins, by id.")
 
     def for_plugin(self, plugin_id: str) -> PluginSettings:
