@@ -6,6 +6,7 @@ from plugbay_host.documents import field_problems, parse_toml
 from plugbay_host.errors import PlugbayError
 from plugbay_host.files import read_file
 from plugbay_host.home import Home
+from plugbay_host.settings.agent import AgentSettings, ToolSettings
 from plugbay_host.settings.bot import BotSettings, ChatSettings, PersonalitySettings
 from plugbay_host.settings.install import InstallSettings
 from plugbay_host.settings.plugins import PluginSettings
@@ -28,6 +29,8 @@ class Settings(Table):
     runtime: RuntimeSettings = Field(default=RuntimeSettings(), description="Processes and deadlines.")
     chat: ChatSettings = Field(default=ChatSettings(), description="How messages are handled.")
     install: InstallSettings = Field(default=InstallSettings(), description="Where plugins come from.")
+    agent: AgentSettings = Field(default=AgentSettings(), description="The built-in agent.")
+    tools: ToolSettings = Field(default=ToolSettings(), description="Which tool calls need an operator.")
     plugins: dict[str, PluginSettings] = Field(default={}, description="Rules for single plugins, by id.")
 
     def for_plugin(self, plugin_id: str) -> PluginSettings:
