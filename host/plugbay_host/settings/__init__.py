@@ -9,6 +9,7 @@ from plugbay_host.home import Home
 from plugbay_host.settings.agent import AgentSettings, ToolSettings
 from plugbay_host.settings.bot import BotSettings, ChatSettings, PersonalitySettings
 from plugbay_host.settings.install import InstallSettings
+from plugbay_host.settings.packages import PackageSettings
 from plugbay_host.settings.plugins import PluginSettings
 from plugbay_host.settings.runtime import RuntimeSettings
 from plugbay_host.settings.table import Table
@@ -31,6 +32,7 @@ class Settings(Table):
     install: InstallSettings = Field(default=InstallSettings(), description="Where plugins come from.")
     agent: AgentSettings = Field(default=AgentSettings(), description="The built-in agent.")
     tools: ToolSettings = Field(default=ToolSettings(), description="Which tool calls need an operator.")
+    packages: PackageSettings = Field(default=PackageSettings(), description="Plugins' Python packages.")
     plugins: dict[str, PluginSettings] = Field(default={}, description="Rules for single plugins, by id.")
 
     def for_plugin(self, plugin_id: str) -> PluginSettings:
