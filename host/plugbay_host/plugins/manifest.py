@@ -25,6 +25,8 @@ CLAIMED_VERSIONS = {"host_application": Version("1.3.15"), "sdk": Version("2.16.
 
 # An id names folders, so it holds no separator and cannot be `..` or pose as an option.
 _ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}")
+_ARCHIVE = re.compile(r"\.(whl|zip|tar|t[gblx]z|tar\.\w+)$", re.IGNORECASE)
+_VERSIONS = re.compile(r"[\w.,<>=!~*+-]*")
 _DESCRIPTIVE_KEYS = {
     *("$schema", "manifest_version", "name", "description", "author", "license", "urls", "i18n"),
     *("plugin_type", "type", "display", "changelog", *CLAIMED_VERSIONS),
@@ -88,7 +90,7 @@ class _Dependency(_Entry):
     def _names_its_target(self) -> "_Dependency":
         if self.type == "plugin" and not self.id:
             raise ValueError('needs the "id" of the plugin')
-        if self.type == "python_package" and not _is_package(self.name + self.version_spec):
+        if self.type == "python_package" and not parse_package(self.name + self.version_spec):
             raise ValueError('needs the "name" of a package, without a URL or options')
         return self
 
@@ -167,6 +169,16 @@ def parse_version(text: object) -> Version | None:
         return None
 
 
+def parse_package(text: str) -> Requirement | None:
+    """None for anything that an installer could take for a URL, a path or an option."""
+    try:
+        requirement = Requirement(text)
+    except (InvalidRequirement, RecursionError):
+        return None
+    is_plain = _VERSIONS.fullmatch(str(requirement.specifier)) and not _ARCHIVE.search(requirement.name)
+    return requirement if is_plain and requirement.url is None else None
+
+
 def _parse_json(data: bytes, path: Path) -> dict[str, Any]:
     text = decode(data, path, ManifestError)
     try:
@@ -223,13 +235,6 @@ def _warnings(document: _Document, raw: dict[str, Any]) -> Iterator[str]:
     for name in dict.fromkeys(document.capabilities):
         if name not in CAPABILITIES:
             yield f"capabilities: Plugbay has no {name!r}. {suggest(name, CAPABILITIES)}"
-
-
-def _is_package(requirement: str) -> bool:
-    try:
-        return Requirement(requirement).url is None
-    except (InvalidRequirement, RecursionError):
-        return False
 
 
 def _text(value: object) -> str:

@@ -14,6 +14,11 @@ from plugbay_host.files import UnreadableFile, read_file, write_atomically
 from plugbay_host.plugins.manifest import MANIFEST_NAME, Manifest, parse_manifest, read_manifest
 
 ENTRY_POINT = "plugin.py"
+REQUIREMENTS_NAME = "requirements.txt"
+WHEELS_NAME = "wheels"
+MAX_REQUIREMENTS_BYTES = 2**20
+MAX_WHEELS = 1000
+MAX_WHEEL_BYTES = 2**30
 MAX_SOURCE_FILES = 5000
 MAX_SOURCE_BYTES = 32 * 2**20
 MAX_DEPTH = 32
@@ -32,16 +37,27 @@ class Snapshot:
     manifest: Manifest
     sources: dict[str, bytes] = field(repr=False)
     manifest_data: bytes | None = field(default=None, repr=False)
+    # None if there is no `requirements.txt`, or the manifest lists packages instead.
+    requirements_data: bytes | None = field(default=None, repr=False)
+    # The SHA-256 of each bundled wheel, by file name.
+    wheels: dict[str, str] = field(default_factory=dict, repr=False)
 
 
 def take_snapshot(folder: Path) -> Snapshot:
     """Raises `SnapshotError` or `ManifestError`. The digest covers exactly what `is_source` accepts."""
+    if not folder.is_dir():
+        raise SnapshotError(
+            f"{folder}: is not a folder. Name the folder that holds the plugin's {ENTRY_POINT}."
+        )
     manifest_data = read_manifest(folder)
     manifest = parse_manifest(manifest_data, folder)
     data_is_code = _data_is_package(folder)
     try:
         sources = _read_sources(folder, with_data=data_is_code)
-        digest = hashlib.sha256(msgpack.packb([manifest_data, sorted(sources.items())])).hexdigest()
+        requirements = None if manifest.packages else _read_requirements(folder)
+        wheels = _hash_wheels(folder / WHEELS_NAME)
+        content = [manifest_data, sorted(sources.items()), requirements, wheels]
+        digest = hashlib.sha256(msgpack.packb(content)).hexdigest()
         # `data/` can hold any number of files, so it is walked only for a plugin that imports from it.
         if not data_is_code and any(map(_IMPORTS_DATA.search, sources.values())):
             sources = _read_sources(folder, with_data=True) | sources
@@ -53,7 +69,7 @@ def take_snapshot(folder: Path) -> Snapshot:
         raise SnapshotError(
             f"{folder / ENTRY_POINT}: is missing, or links out of the folder. Put the plugin's code there."
         )
-    return Snapshot(digest, folder, manifest, sources, manifest_data)
+    return Snapshot(digest, folder, manifest, sources, manifest_data, requirements, wheels)
 
 
 def is_source(folder: Path, path: Path) -> bool:
@@ -62,7 +78,9 @@ def is_source(folder: Path, path: Path) -> bool:
     if root is None:
         return False
     *parents, name = path.relative_to(root).parts
-    if not parents and name == MANIFEST_NAME:
+    if not parents and name in (MANIFEST_NAME, REQUIREMENTS_NAME):
+        return True
+    if parents == [WHEELS_NAME] and _is_wheel(name):
         return True
     if not _is_module(name) or len(parents) > MAX_DEPTH:
         return False
@@ -79,7 +97,9 @@ class SnapshotStore:
 
     def save(self, snapshot: Snapshot) -> None:
         path = self._path(snapshot.digest)
-        packed = msgpack.packb([snapshot.manifest_data, snapshot.sources])
+        packed = msgpack.packb(
+            [snapshot.sources, snapshot.manifest_data, snapshot.requirements_data, snapshot.wheels]
+        )
         content = hashlib.sha256(packed).digest() + packed
         try:
             if not (path.exists() and path.read_bytes() == content):
@@ -97,8 +117,9 @@ class SnapshotStore:
         checksum, packed = content[:32], content[32:]
         if hashlib.sha256(packed).digest() != checksum:
             raise SnapshotError(f"{path}: is damaged. Reload the plugin from its folder.")
-        manifest_data, sources = msgpack.unpackb(packed)
-        return Snapshot(digest, folder, parse_manifest(manifest_data, folder), sources, manifest_data)
+        sources, manifest_data, requirements, wheels = msgpack.unpackb(packed)
+        manifest = parse_manifest(manifest_data, folder)
+        return Snapshot(digest, folder, manifest, sources, manifest_data, requirements, wheels)
 
     def prune(self, keep: set[str]) -> None:
         for path in self.directory.glob("*.snapshot"):
@@ -107,6 +128,39 @@ class SnapshotStore:
 
     def _path(self, digest: str) -> Path:
         return self.directory / f"{digest}.snapshot"
+
+
+def _read_requirements(folder: Path) -> bytes | None:
+    try:
+        return read_file(folder / REQUIREMENTS_NAME, MAX_REQUIREMENTS_BYTES)
+    except FileNotFoundError:
+        return None
+
+
+def _hash_wheels(folder: Path) -> dict[str, str]:
+    if folder.is_symlink():
+        raise UnreadableFile(f"{folder}: is a link. Replace it with the folder itself.")
+    if not folder.is_dir():
+        return {}
+    dir_fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        sizes = {entry.name: entry.stat(follow_symlinks=False).st_size for entry in os.scandir(dir_fd)}
+        names = sorted(filter(_is_wheel, sizes))
+        if len(names) > MAX_WHEELS or sum(sizes[name] for name in names) > MAX_WHEEL_BYTES:
+            raise SnapshotError(
+                f"{folder}: holds more than {MAX_WHEELS:,} wheels or {MAX_WHEEL_BYTES >> 30} GiB of them. "
+                "Move them to a folder named in packages.wheels."
+            )
+        return {
+            name: hashlib.sha256(read_file(folder / name, MAX_WHEEL_BYTES, dir_fd=dir_fd)).hexdigest()
+            for name in names
+        }
+    finally:
+        os.close(dir_fd)
+
+
+def _is_wheel(name: str) -> bool:
+    return name.endswith(".whl") and not name.startswith(".") and name.isprintable()
 
 
 def _read_sources(folder: Path, *, with_data: bool) -> dict[str, bytes]:

@@ -1,0 +1,89 @@
+"""The operator's index, mirror, proxy and certificate settings, as variables for uv.
+
+uv reads its own settings but not pip's, and pip's are where most people have put their mirror.
+Variables, unlike arguments, do not show an index's password to the machine's other users.
+"""
+
+import configparser
+import os
+import sys
+from pathlib import Path
+
+from plugbay_host.errors import PlugbayError
+from plugbay_host.settings.packages import PackageSettings
+
+_PASSED = {"PATH", "HOME", "TMPDIR", "LANG", "NETRC", "LD_LIBRARY_PATH", "PYTHONHOME"}
+_PASSED |= {"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"}
+_PASSED_PREFIXES = ("UV_", "XDG_", "SSL_", "LC_")
+_UV_INDEX_VARIABLES = {"UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_CONFIG_FILE"}
+_FROM_PIP = {
+    "index-url": "UV_DEFAULT_INDEX",
+    "extra-index-url": "UV_EXTRA_INDEX_URL",
+    "trusted-host": "UV_INSECURE_HOST",
+    "proxy": "ALL_PROXY",
+    "cert": "SSL_CERT_FILE",
+    "client-cert": "SSL_CLIENT_CERT",
+}
+
+
+class IndexSettings:
+    """Plugbay's settings come first, then uv's, then pip's."""
+
+    def __init__(self, settings: PackageSettings) -> None:
+        pip = _pip_settings()
+        own = {
+            name: value
+            for name, value in os.environ.items()
+            if name.upper() in _PASSED or name.startswith(_PASSED_PREFIXES)
+        }
+        if settings.index_url or _uv_has_an_index():
+            for key in ("index-url", "extra-index-url", "no-index"):
+                pip.pop(key, None)
+        if settings.index_url:
+            own.pop("UV_INDEX_URL", None)
+            own["UV_DEFAULT_INDEX"] = settings.index_url
+        from_pip = {
+            name: " ".join(pip[key].split()) for key, name in _FROM_PIP.items() if pip.get(key, "").strip()
+        }
+        # The system's certificates, under the switch's old name and its new one.
+        self.variables = {"UV_NATIVE_TLS": "true", "UV_SYSTEM_CERTS": "true"} | from_pip | own
+        self.no_index = pip.get("no-index", "").lower() in ("1", "true", "yes", "on")
+        links = [*self.variables.pop("UV_FIND_LINKS", "").split(","), *pip.get("find-links", "").split()]
+        self.remote_links = [link for link in links if link.startswith(("http://", "https://"))]
+        paths = (Path(link.removeprefix("file://")).expanduser().absolute() for link in links if link)
+        self.folders = [path for path in paths if path.is_dir()]
+
+
+def _pip_settings() -> dict[str, str]:
+    """Later files win, as in https://pip.pypa.io/en/stable/topics/configuration/."""
+    named = os.environ.get("PIP_CONFIG_FILE", "")
+    files = [*(folder / "pip/pip.conf" for folder in _system_folders()), Path("/etc/pip.conf")]
+    if not Path(named).is_file():
+        files += [Path("~/.pip/pip.conf").expanduser(), _user_folder() / "pip/pip.conf"]
+    files += [Path(sys.prefix, "pip.conf"), Path(named)]
+    parser = configparser.RawConfigParser()
+    for file in [] if named == os.devnull else files:
+        try:
+            parser.read(file, encoding="utf-8-sig")
+        except (configparser.Error, UnicodeError) as error:
+            raise PlugbayError(
+                f"{file}: pip's settings are unreadable ({type(error).__name__}). Correct them."
+            ) from None
+    pairs = [pair for section in ("global", "install") if section in parser for pair in parser.items(section)]
+    pairs += [(name[4:].lower(), value) for name, value in os.environ.items() if name.startswith("PIP_")]
+    return {key.replace("_", "-"): value for key, value in pairs if value}
+
+
+def _uv_has_an_index() -> bool:
+    files = [folder / "uv/uv.toml" for folder in (_user_folder(), *_system_folders(), Path("/etc"))]
+    return not _UV_INDEX_VARIABLES.isdisjoint(os.environ) or any(
+        os.access(file, os.R_OK) and b"index" in file.read_bytes() for file in files
+    )
+
+
+def _user_folder() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser()
+
+
+def _system_folders() -> list[Path]:
+    return [Path(folder) for folder in (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep)]
