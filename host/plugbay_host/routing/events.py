@@ -9,7 +9,10 @@ from plugbay_host.routing.catalog import Catalog, Derived
 from plugbay_host.routing.handlers import HandlerFailed, applies, call_handler
 from plugbay_host.runtime.background import Background
 from plugbay_host.runtime.components import Component
+from plugbay_host.runtime.generation import Generation
 from plugbay_host.settings import Settings
+from plugbay_host.store.chats import ChatRecord
+from plugbay_sdk.enums import EventType
 
 _TIMEOUT: Final = 30.0
 
@@ -28,14 +31,28 @@ class Events:
         self._background = background
         self._settings = settings
         self._handlers = Derived(catalog, self._index)
+        self._emitted = {event.value for event in EventType} - {"unknown"}
+        catalog.checks.append(self._check)
+
+    def silence(self, *event_types: str) -> None:
+        """Note that the part of the host that emits these is switched off."""
+        self._emitted.difference_update(event_types)
 
     def wanted(self, event_type: str) -> bool:
         return event_type in self._handlers.get()
 
-    async def emit(self, event_type: str, message: dict[str, Any] | None, *, wait: bool = False) -> Emitted:
+    async def emit(
+        self,
+        event_type: str,
+        message: dict[str, Any] | None,
+        chat: ChatRecord | None = None,
+        *,
+        wait: bool = False,
+    ) -> Emitted:
         """With `wait`, return only when the handlers in the background have finished as well."""
         kwargs = {"event_type": event_type, "message": message}
-        handlers = [h for h in self._handlers.get().get(event_type, ()) if not h.scoped or applies(h, kwargs)]
+        subscribed = self._handlers.get().get(event_type, ())
+        handlers = [h for h in subscribed if not h.scoped or applies(h, kwargs, chat)]
         for handler in filter(_intercepts, handlers):
             result = await self._call(handler, kwargs)
             if isinstance(result, dict):
@@ -57,8 +74,22 @@ class Events:
         index: dict[str, list[Component]] = {}
         for handler in sorted(self._catalog.of_type("EVENT_HANDLER"), key=_weight, reverse=True):
             if self._settings.for_plugin(handler.plugin_id).events:
-                index.setdefault(str(handler.metadata.get("event_type")).lower(), []).append(handler)
+                index.setdefault(_event_type(handler), []).append(handler)
         return index
+
+    def _check(self, candidate: Generation) -> None:
+        for handler in candidate.components.values():
+            if handler.type == "EVENT_HANDLER" and (event := _event_type(handler)) not in self._emitted:
+                candidate.warn(f"The handler {handler.name!r} never runs: this host does not emit {event!r}.")
+        for scope in sorted(candidate.subscriptions):
+            candidate.warn(
+                f"on_config_update is never called for {scope!r}: plugbay.toml is read only at start, "
+                "so a change reaches the plugin when Plugbay restarts."
+            )
+
+
+def _event_type(handler: Component) -> str:
+    return str(handler.metadata.get("event_type")).lower()
 
 
 def _intercepts(handler: Component) -> bool:

@@ -4,6 +4,7 @@ from typing import Any
 
 from plugbay_host.routing.catalog import Catalog
 from plugbay_host.runtime.components import Component
+from plugbay_host.store.chats import ChatRecord
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
 
@@ -30,8 +31,17 @@ def report(catalog: Catalog, handler: Component, what: str) -> None:
         plugin.current.log("warning", f"The handler {handler.name!r} {what}")
 
 
-def applies(handler: Component, kwargs: dict[str, Any]) -> bool:
+def warn(catalog: Catalog, component: Component, text: str) -> None:
+    """Tell the operator once, in the status of the component's plugin."""
+    plugin = catalog.plugins.get(component.plugin_id)
+    if plugin and plugin.current:
+        plugin.current.warn(text)
+
+
+def applies(handler: Component, kwargs: dict[str, Any], chat: ChatRecord | None = None) -> bool:
     """Whether a handler that is limited to some chats wants this payload."""
+    if chat:
+        return handler.allows(chat.id, chat.platform, chat.group_id)
     match kwargs.get("message"):
         case {"session_id": str(session), "platform": str(platform), "message_info": dict(info)}:
             group = info.get("group_info")

@@ -1,8 +1,10 @@
 """Fires a hook point: blocking handlers in turn, each seeing the last one's changes, then observers."""
 
 import difflib
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any, Final
 
 from plugbay_host.errors import PlugbayError
@@ -12,8 +14,22 @@ from plugbay_host.routing.hook_points import HookPoint
 from plugbay_host.runtime.background import Background
 from plugbay_host.runtime.components import Component
 from plugbay_host.runtime.generation import Generation
+from plugbay_host.store.chats import ChatRecord
 
 _ORDER: Final = {"early": 0, "normal": 1, "late": 2}
+
+Payload = dict[str, Any]
+# Given a payload, a handler's edit of it and a way to complain to that handler, returns the payload to keep.
+Review = Callable[[Payload, Payload, Callable[[str], None]], Payload]
+
+
+def same_types(before: Payload, edited: Payload, complain: Callable[[str], None]) -> Payload:
+    """A `Review` that lets no value change its type."""
+    for key, value in before.items():
+        if value is not None and type(edited[key]) is not type(value):
+            complain(f"returned a {type(edited[key]).__name__} as `{key}`, not a {type(value).__name__}")
+            edited[key] = value
+    return edited
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +60,28 @@ class Hooks:
         """Whether anybody listens, so that the caller can skip building the payload."""
         return name in self._subscribers.get()
 
-    async def fire(self, name: str, kwargs: dict[str, Any]) -> Fired:
+    def silence(self, *prefixes: str) -> None:
+        """Note that the part of the host that fires these points is switched off."""
+        for name in self.points:
+            if name.startswith(prefixes):
+                self.points[name] = replace(self.points[name], fired=False)
+
+    def describe(self) -> list[dict[str, Any]]:
+        """Every point, with its subscribers in the order in which they run."""
+        described = []
+        for point in self.points.values():
+            subscribers = self._subscribers.get().get(point.name, _Subscribers())
+            listed = [
+                {"plugin": handler.plugin_id, "handler": handler.name, "mode": mode}
+                for mode, handlers in (("blocking", subscribers.blocking), ("observe", subscribers.observers))
+                for handler in handlers
+            ]
+            described.append(asdict(point) | {"subscribers": listed})
+        return described
+
+    async def fire(
+        self, name: str, kwargs: Payload, chat: ChatRecord | None = None, review: Review | None = None
+    ) -> Fired:
         """Changes are merged into a copy of `kwargs`. If there are none, `kwargs` itself comes back."""
         point = self.points.get(name)
         if point is None:
@@ -53,7 +90,7 @@ class Hooks:
         if subscribers is None:
             return Fired(kwargs)
         for handler in subscribers.blocking:
-            if handler.scoped and not applies(handler, kwargs):
+            if handler.scoped and not applies(handler, kwargs, chat):
                 continue
             try:
                 result = await call_handler(
@@ -64,19 +101,25 @@ class Hooks:
                     return Fired(kwargs, aborted=True)
                 continue
             if type(result) is dict:
-                kwargs = self._changed(point, handler, kwargs, result.get("modified_kwargs"))
+                edited = self._changed(point, handler, kwargs, result.get("modified_kwargs"))
+                if review and edited is not kwargs:
+                    edited = review(kwargs, edited, partial(self._complain, handler))
+                kwargs = edited
                 if self._aborts(point, handler, result.get("action")):
                     return Fired(kwargs, aborted=True)
         if subscribers.observers:
             payload = {**kwargs, "hook_name": name}
             for handler in subscribers.observers:
-                if not handler.scoped or applies(handler, kwargs):
+                if not handler.scoped or applies(handler, kwargs, chat):
                     self._background.spawn(self._observe(handler, payload, point.timeout))
         return Fired(kwargs)
 
     async def _observe(self, handler: Component, payload: dict[str, Any], timeout: float) -> None:
         with suppress(HandlerFailed):
             await call_handler(self._catalog, handler, payload, timeout)
+
+    def _complain(self, handler: Component, what: str) -> None:
+        report(self._catalog, handler, f"{what}; ignored.")
 
     def _changed(
         self, point: HookPoint, handler: Component, kwargs: dict[str, Any], changes: object
@@ -122,6 +165,8 @@ class Hooks:
                     f"The handler {handler.name!r} is for {name!r}, which is no hook here, so it never runs."
                     f"{self._hint(name)}"
                 )
+            elif not self.points[name].fired:
+                candidate.warn(f"The handler {handler.name!r} never runs: this host does not fire {name}.")
             elif _setting(handler, "error_policy") == "abort" and not self.points[name].can_abort:
                 candidate.warn(f"{name} cannot be aborted, so it goes on if {handler.name!r} fails.")
 
