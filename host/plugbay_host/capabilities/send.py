@@ -35,7 +35,10 @@ def provide(capabilities: Capabilities, chat: Chat) -> None:
                 reply_message_id=call.reply_message_id,
                 storage_message=call.storage_message,
                 show_log=call.show_log,
+                agent_source=call.maisaka_source_kind if call.sync_to_maisaka_history else None,
             )
+            if call.sync_to_maisaka_history and chat.agent:
+                await chat.agent.note_sent(sent.message)
             return {"sent": True, "message_id": sent.platform_id}
 
     sends(SendText, lambda call: [_segment("text", call.text)])

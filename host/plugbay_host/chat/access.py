@@ -39,14 +39,21 @@ class Access:
     def is_enabled(self, command: Component) -> bool:
         return self._rules(command).enabled
 
+    def is_operator(self, chat: ChatRecord, user_id: str) -> bool:
+        return _is_among(self._settings.bot.operators, chat, user_id)
+
     def may_run(self, command: Component, chat: ChatRecord, user_id: str) -> bool:
         if str(command.metadata.get("permission")).strip().lower() != "operator":
             return True
         rules = self._rules(command)
-        users = (entry.partition(":") for entry in (*self._settings.bot.operators, *rules.users))
-        if any((platform.lower(), user) == (chat.platform, user_id) for platform, _, user in users):
+        if self.is_operator(chat, user_id) or _is_among(rules.users, chat, user_id):
             return True
         return not {chat.id, chat.group_id, f"{chat.platform}:{chat.group_id}"}.isdisjoint(rules.chats)
 
     def _rules(self, command: Component) -> CommandSettings:
         return self._settings.for_plugin(command.plugin_id).commands.get(command.name, _NO_RULES)
+
+
+def _is_among(accounts: list[str], chat: ChatRecord, user_id: str) -> bool:
+    users = (entry.partition(":") for entry in accounts)
+    return any((platform.lower(), user) == (chat.platform, user_id) for platform, _, user in users)

@@ -41,6 +41,9 @@ class Journey:
     history_row: int | None = None
     consumed: bool = False
     error: str | None = None
+    # Why the local operator can expect no answer.
+    notice: str | None = None
+    by_operator: bool = False
 
     @property
     def is_local(self) -> bool:
@@ -68,7 +71,7 @@ class Handling:
     chats: Chats
     persons: Persons
     history: History
-    pass_on: Callable[[Message], Awaitable[None]]
+    pass_on: Callable[[Journey], Awaitable[None]]
 
     async def handle(self, journey: Journey) -> None:
         """Run it in a task of its own. Messages are not ordered, since hooks hold one to await the next."""
@@ -109,7 +112,8 @@ class Handling:
             raise Stopped("the operator's banned words")
         journey.message = await event("on_message", journey.message)
         self._record(journey)
-        await self.pass_on(journey.message)
+        journey.by_operator = journey.is_local or self.access.is_operator(home, author)
+        await self.pass_on(journey)
 
     def _enter_chat(self, message: Message) -> ChatRecord:
         chat = self.chats.see(chat_of(message), time.time())

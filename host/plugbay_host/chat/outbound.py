@@ -36,6 +36,8 @@ from plugbay_host.store.history import History, Message
 # Lower than the limit on nested calls, because each level of a send hook that sends reaches a chat.
 MAX_SEND_DEPTH: Final = 8
 MAX_TYPING_SECONDS: Final = 10.0
+# In history, this key of `additional_config` marks the bot's messages that the agent knows of.
+AGENT_SOURCE: Final = "agent_source_kind"
 
 _CHINESE = re.compile("[\u4e00-\u9fff]")
 _ROUTE_KEYS: Final = frozenset(ACCOUNT_KEYS + SCOPE_KEYS)
@@ -82,6 +84,7 @@ class Outbound:
         reply_message_id: str | None = None,
         storage_message: bool = True,
         show_log: bool = True,
+        agent_source: str | None = None,
     ) -> Sent:
         """Send normalised segments and wait for the gateway, or raise `SendFailed`."""
         cause = current_cause.get()
@@ -114,7 +117,8 @@ class Outbound:
             )
         except Stopped as stop:
             raise SendFailed(f"A handler of {stop} stopped the message.") from None
-        return await self._dispatch(message, {key: edited[key] for key in (*options, "reply_message_id")})
+        options = {key: edited[key] for key in (*options, "reply_message_id")}
+        return await self._dispatch(message, options, agent_source)
 
     async def _build(self, chat_id: str, segments: list[Segment], plain_text: str) -> Message:
         chat = self.chats.get(chat_id)
@@ -175,7 +179,7 @@ class Outbound:
         last = self._last_inbound.get(chat_id)
         return last.message_id if last else None
 
-    async def _dispatch(self, message: Message, options: dict[str, Any]) -> Sent:
+    async def _dispatch(self, message: Message, options: dict[str, Any], agent_source: str | None) -> Sent:
         if options["set_reply"]:
             quoted = optional_text(options["reply_message_id"]) or self._answered_message(
                 message["session_id"]
@@ -194,6 +198,9 @@ class Outbound:
             raise
         if platform_id:
             message = {**message, "message_id": platform_id}
+        if agent_source:
+            extras = extras_of(message) | {AGENT_SOURCE: agent_source}
+            message = {**message, "message_info": message["message_info"] | {"additional_config": extras}}
         if options["storage_message"]:
             self.history.put(without_bytes(message))
         if options["show_log"]:

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from typing import Protocol
 
 import anyio
 
@@ -40,8 +41,20 @@ class Said:
     replies: list[Message]
     # Whether a command, a hook or a filter took it.
     consumed: bool
-    # Why its command raised, timed out or died, if it did.
+    # Why its command or the agent's turn failed, if it did.
     error: str | None
+    # Why the agent could not answer, such as that no model is configured.
+    notice: str | None
+
+
+class Listener(Protocol):
+    """What the message paths tell an agent."""
+
+    async def hear(self, journey: Journey) -> None:
+        """Nothing has consumed this message. The local operator waits until this returns."""
+
+    async def note_sent(self, message: Message) -> None:
+        """A plugin has sent this, and wants the agent to know."""
 
 
 class Chat:
@@ -58,6 +71,7 @@ class Chat:
     ) -> None:
         # Gets each message that nothing consumed, after it is stored.
         self.on_unconsumed: Callable[[Message], Awaitable[None]] | None = None
+        self.agent: Listener | None = None
         self.settings = settings
         self.chats = Chats(database)
         self.persons = Persons(database)
@@ -109,12 +123,14 @@ class Chat:
         replies: list[Message] = []
         journey = Journey(operator_message(text), replies=replies)
         await self.inbound.say(journey)
-        return Said(replies, journey.consumed, journey.error)
+        return Said(replies, journey.consumed, journey.error, journey.notice)
 
     def listen(self) -> AbstractAsyncContextManager[AsyncIterator[Message]]:
         """Messages sent to the local chat from now on, except those that a `say` returns."""
         return self._local.listen()
 
-    async def _pass_on(self, message: Message) -> None:
+    async def _pass_on(self, journey: Journey) -> None:
         if self.on_unconsumed:
-            await self.on_unconsumed(message)
+            await self.on_unconsumed(journey.message)
+        if self.agent:
+            await self.agent.hear(journey)
