@@ -1,0 +1,1 @@
+"""The operator's language models: who serves which task, at what cost."""

@@ -1,0 +1,213 @@
+"""Asks the models of a task in turn until one answers, and records what that cost."""
+
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from typing import Any, Final, TypeAlias, TypeVar
+
+from pydantic import ValidationError
+
+from plugbay_host.documents import field_problems
+from plugbay_host.errors import PlugbayError
+from plugbay_host.logs import get_logger
+from plugbay_host.models.allowance import PLUGIN_PREFIX, Allowance
+from plugbay_host.models.claims import Claims
+from plugbay_host.models.items import BadItems, Item
+from plugbay_host.models.openai_client import OpenAiClient
+from plugbay_host.models.plugin_client import PluginClient
+from plugbay_host.models.requests import (
+    Client,
+    Completion,
+    Embeddings,
+    ModelFailed,
+    Prompt,
+    Target,
+    Transcript,
+)
+from plugbay_host.models.tool_calls import tool_option
+from plugbay_host.routing.catalog import Catalog
+from plugbay_host.runtime.background import Background
+from plugbay_host.settings.models import BUILT_IN_CLIENT, TASKS, LlmSettings, TaskSettings
+from plugbay_host.store.database import Database
+from plugbay_host.store.usage import ModelUse, Usage
+
+_Answer = TypeVar("_Answer", Completion, Embeddings, Transcript)
+_T = TypeVar("_T")
+
+BeforeAttempt: TypeAlias = Callable[[Sequence[Item], str], Awaitable[Sequence[Item] | None]]
+"""Takes the caller's items and the name of the model about to be tried. May give other items for it."""
+
+MAX_TEXTS: Final = 10_000
+_MAX_REASON: Final = 500
+
+log = get_logger()
+
+
+class NoSuchModel(PlugbayError):
+    """The task or model is unknown, or nothing is configured for it."""
+
+
+class Models:
+    """Every failure is a PlugbayError whose text holds no key.
+
+    `charged_to` is a plugin's id, whose limits then apply, or the name of a part of the host.
+    `model` pins a request to one configured model.
+    """
+
+    def __init__(
+        self, settings: LlmSettings, database: Database, catalog: Catalog, background: Background
+    ) -> None:
+        self.usage = Usage(database)
+        self._settings = settings
+        self._plugins = catalog.plugins
+        self._allowance = Allowance(settings, self.usage)
+        self._openai = OpenAiClient()
+        self._plugin_client = PluginClient(catalog)
+        catalog.checks.append(Claims(catalog).check)
+        background.spawn(self.usage.track_online_time())
+
+    async def close(self) -> None:
+        await self._openai.close()
+
+    def configured(self, task: str) -> bool:
+        return task in TASKS and bool(self._settings.models_for(task))
+
+    def record_tool_call(self, tool_name: str, session_id: str = "", *, success: bool = True) -> None:
+        """Count a call for the statistics."""
+        self.usage.record_tool_call(tool_name, session_id, success=success)
+
+    async def generate(
+        self,
+        items: Sequence[Item],
+        *,
+        task: str,
+        model: str = "",
+        tools: Sequence[Any] = (),
+        temperature: float | None = None,
+        max_tokens: int | None = None,
+        charged_to: str,
+        session_id: str = "",
+        before_attempt: BeforeAttempt | None = None,
+    ) -> Completion:
+        """`tools` are in OpenAI's form or the flat one. They are offered, never run."""
+        offered = [tool_option(tool) for tool in tools]
+        defaults = self._settings.tasks.get(task) or TaskSettings()
+
+        async def attempt(client: Client, target: Target) -> Completion:
+            replaced = await before_attempt(items, target.name) if before_attempt else None
+            own = target.model
+            prompt = Prompt(
+                replaced or items,
+                offered,
+                _first(temperature, own.temperature, defaults.temperature) if own.send_temperature else None,
+                max_tokens or own.max_tokens or defaults.max_tokens,
+            )
+            return await client.generate(target, prompt)
+
+        return await self._ask(attempt, task, model, charged_to, session_id)
+
+    async def embed(
+        self,
+        texts: Sequence[str],
+        *,
+        task: str = "embedding",
+        model: str = "",
+        charged_to: str,
+        session_id: str = "",
+    ) -> Embeddings:
+        """A vector for each text, in order, all from one model."""
+        if not 0 < len(texts) <= MAX_TEXTS or not all(text.strip() for text in texts):
+            raise BadItems(f"Give from 1 to {MAX_TEXTS:,} texts to embed, and none that is blank.")
+        return await self._ask(
+            lambda client, target: client.embed(target, texts), task, model, charged_to, session_id
+        )
+
+    async def transcribe(
+        self, audio: bytes, *, task: str = "voice", model: str = "", charged_to: str, session_id: str = ""
+    ) -> Transcript:
+        return await self._ask(
+            lambda client, target: client.transcribe(target, audio), task, model, charged_to, session_id
+        )
+
+    def knows_model(self, name: str) -> bool:
+        return name in self._settings.model_names()
+
+    def _targets(self, task: str, model: str) -> list[Target]:
+        settings = self._settings
+        if task not in TASKS:
+            raise NoSuchModel(f"There is no task {task[:80]!r}. The tasks are {', '.join(TASKS)}.")
+        known = settings.model_names()
+        if not known:
+            raise NoSuchModel(
+                "No model is configured. Add this to plugbay.toml, with your own values, and restart:\n"
+                '[llm]\nbase_url = "https://api.example.com/v1"\nmodel = "the-model-name"\n'
+                'api_key_env = "LLM_KEY"  # the variable that holds the key, if the server needs one'
+            )
+        if model and model not in known:
+            raise NoSuchModel(f"There is no model {model[:80]!r}. The models are {', '.join(sorted(known))}.")
+        if not (names := [model] if model else settings.models_for(task)):
+            raise NoSuchModel(
+                f"No model serves the task {task!r}. Add this to plugbay.toml and restart:\n"
+                f'[llm.tasks.{task}]\nmodels = ["the-model-name"]'
+            )
+        models = {name: settings.model_named(name) for name in names}
+        return [Target(name, each, settings.provider_named(each.provider)) for name, each in models.items()]
+
+    async def _ask(
+        self,
+        attempt: Callable[[Client, Target], Awaitable[_Answer]],
+        task: str,
+        model: str,
+        charged_to: str,
+        session_id: str,
+    ) -> _Answer:
+        targets = self._targets(task, model)
+        payer = PLUGIN_PREFIX + charged_to if charged_to in self._plugins else charged_to
+        failures = []
+        with self._allowance.request(payer) as spent:
+            for target in targets:
+                built_in = target.provider.client_type == BUILT_IN_CLIENT
+                started = time.monotonic()
+                try:
+                    answer = await attempt(self._openai if built_in else self._plugin_client, target)
+                except (ModelFailed, BadItems, ValidationError) as error:
+                    reason = _reason(error, target)
+                    log.warning("A model failed", model=target.name, task=task, reason=reason)
+                    failures.append(f"The model {target.name!r} failed: {reason}.")
+                    continue
+                tokens, prices = answer.tokens, target.model
+                use = ModelUse(
+                    timestamp=time.time(),
+                    model_name=target.model_id,
+                    model_assign_name=target.name,
+                    model_api_provider_name=target.model.provider,
+                    session_id=session_id,
+                    task_name=task,
+                    request_type=payer,
+                    time_cost=time.monotonic() - started,
+                    cost=(
+                        tokens.prompt_tokens * prices.price_in + tokens.completion_tokens * prices.price_out
+                    )
+                    / 1e6,
+                    **tokens.counts(),
+                )
+                self.usage.record(use)
+                spent.tokens += use.total_tokens
+                spent.cost += use.cost
+                return answer
+            raise ModelFailed(" ".join(failures))
+
+
+def _first(*values: _T | None) -> _T | None:
+    return next((value for value in values if value is not None), None)
+
+
+def _reason(error: Exception, target: Target) -> str:
+    """One short line. Servers and plugins quote requests in their errors, so the key is taken out."""
+    reason = field_problems(error) if isinstance(error, ValidationError) else str(error)
+    if not isinstance(error, ModelFailed):
+        reason = f"its answer is malformed ({reason})"
+    with suppress(ModelFailed):
+        if key := target.api_key():
+            reason = reason.replace(key, "[API key]")
+    return " ".join(reason[:_MAX_REASON].split()).removesuffix(".")
