@@ -8,12 +8,13 @@ from typing import Any, Self
 
 import anyio
 
-from plugbay_host.capabilities import api, chat, component, config, gateway, message, send
+from plugbay_host.capabilities import api, chat, component, config, gateway, llm, message, send
 from plugbay_host.capabilities.registry import Capabilities
 from plugbay_host.chat.service import Chat
 from plugbay_host.errors import PlugbayError, UnknownPlugin
 from plugbay_host.home import Home
 from plugbay_host.logs import PluginLogs
+from plugbay_host.models.service import Models
 from plugbay_host.routing.apis import Apis
 from plugbay_host.routing.catalog import Catalog
 from plugbay_host.routing.events import Events
@@ -125,11 +126,14 @@ class Host:
         )
         fleet = Fleet(services, self._catalog.plugins)
         self._running = fleet, stack
+        self.models = Models(self.settings.llm, database, self._catalog, self._background)
+        stack.push_async_callback(self.models.close)
         stack.push_async_callback(fleet.close)
 
         api.provide(self.capabilities, Apis(self._catalog, self.settings.runtime.call_timeout))
         component.provide(self.capabilities, self._catalog, fleet, self.settings)
         config.provide(self.capabilities, self.settings)
+        llm.provide(self.capabilities, self.models)
         self.chat = Chat(self.settings, database, self._catalog, self._hooks, self._events, self._background)
         for proxy in (chat.provide, gateway.provide, message.provide, send.provide):
             proxy(self.capabilities, self.chat)

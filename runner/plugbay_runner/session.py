@@ -15,6 +15,7 @@ from plugbay_runner.failures import plugin_failure
 from plugbay_runner.holdings import Holdings
 from plugbay_runner.instance import Instance, Refused
 from plugbay_runner.loader import import_plugin
+from plugbay_runner.packages import use_environment
 from plugbay_runner.wire import PROTOCOL_VERSION, Peer
 from plugbay_sdk import PluginContext, PluginPaths
 from plugbay_sdk.errors import CallFailed, ErrorCode
@@ -24,7 +25,7 @@ _current_call: ContextVar[tuple[int | None, float]] = ContextVar("current_call",
 
 _RELOADS = ("component.reload_plugin", "component.load_plugin")
 # The host bounds each step of these itself. Giving up sooner would make a retry do the work twice.
-_BOUNDED_BY_HOST = ("send.", "api.call", *_RELOADS)
+_BOUNDED_BY_HOST = ("send.", "llm.", "api.call", *_RELOADS)
 _HOST_BOUND = 3600.0
 # So that the handler's caller sees the handler's timeout, not that of a call made inside it.
 _DEADLINE_MARGIN = 1.0
@@ -36,6 +37,7 @@ class LoadRequest(TypedDict):
     folder: str
     data_dir: str
     temp_dir: str
+    packages: str | None
     sources: dict[str, bytes]
     config: dict[str, Any] | None
     capability_timeout: float
@@ -121,6 +123,7 @@ class Session:
         self._capability_timeout = request["capability_timeout"]
         os.chdir(request["data_dir"])
         os.environ["TMPDIR"] = request["temp_dir"]
+        use_environment(request["packages"])
         paths = PluginPaths(Path(request["data_dir"]), Path(request["temp_dir"]))
 
         self._instance = instance = Instance(import_plugin(request["id"], self._folder, request["sources"]))

@@ -9,6 +9,7 @@ from plugbay_host.home import Home
 from plugbay_host.settings.agent import AgentSettings, ToolSettings
 from plugbay_host.settings.bot import BotSettings, ChatSettings, PersonalitySettings
 from plugbay_host.settings.install import InstallSettings
+from plugbay_host.settings.models import LlmSettings
 from plugbay_host.settings.packages import PackageSettings
 from plugbay_host.settings.plugins import PluginSettings
 from plugbay_host.settings.runtime import RuntimeSettings
@@ -28,6 +29,7 @@ class Settings(Table):
     bot: BotSettings = Field(default=BotSettings(), description="The bot's identity and operators.")
     personality: PersonalitySettings = Field(default=PersonalitySettings(), description="Its character.")
     runtime: RuntimeSettings = Field(default=RuntimeSettings(), description="Processes and deadlines.")
+    llm: LlmSettings = Field(default=LlmSettings(), description="Language models.")
     chat: ChatSettings = Field(default=ChatSettings(), description="How messages are handled.")
     install: InstallSettings = Field(default=InstallSettings(), description="Where plugins come from.")
     agent: AgentSettings = Field(default=AgentSettings(), description="The built-in agent.")
