@@ -35,6 +35,8 @@ from plugbay_sdk.errors import CallFailed, ErrorCode
 class Host:
     """The plugins of one home. `async with` enters once every plugin serves or has failed.
 
+    A plugin that is still installing packages after `packages.start_wait` joins later.
+
     It opens no port. With `watch=False`, changes on disk take effect only through `reload`.
     """
 

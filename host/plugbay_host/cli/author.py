@@ -1,6 +1,7 @@
 """Commands for plugin authors."""
 
 import dataclasses
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,7 @@ import typer
 
 from plugbay_host.cli.options import HERE, HomeOption, JsonOption
 from plugbay_host.cli.output import print_json, print_problem, print_table, print_text
+from plugbay_host.home import Home
 
 commands = typer.Typer()
 
@@ -23,7 +25,7 @@ def check(
 
     from plugbay_host.check import check_plugin
 
-    report = dataclasses.asdict(anyio.run(check_plugin, folder))
+    report = dataclasses.asdict(anyio.run(partial(check_plugin, folder, home=Home(home))))
     failed = any(problem["severity"] == "error" for problem in report["problems"])
     if as_json:
         print_json(report)

@@ -67,6 +67,8 @@ def status(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
             _STATE_STYLES,
         )
         for plugin_id, plugin in plugins.items():
+            if progress := plugin["progress"]:
+                print_text(f"{plugin_id}: {progress}")
             if error := plugin["error"]:
                 print_problem(
                     "error", error if error.startswith(f"{plugin_id} ") else f"{plugin_id}: {error}"

@@ -63,15 +63,18 @@ class ConfigFile:
     def set(self, dotted_key: str, value: Any) -> None:
         """Replace one value, even a whole table; None removes it. Quote a part that has dots in it."""
         raw = self.raw()
-        current, wanted = self._parse(raw or b""), self._parse(raw or b"")
+        self._edit(raw, self._parse(raw or b""), self.with_value(dotted_key, value), {})
+
+    def with_value(self, dotted_key: str, value: Any) -> dict[str, Any]:
+        """What `read` would return after `set`."""
         *parents, last = self._split(dotted_key)
-        table = wanted
+        table = wanted = self.read()
         for parent in parents:
             table = table.setdefault(parent, {})
             if not isinstance(table, dict):
                 raise ConfigError(f"{self.path}: {dotted_key}: {parent!r} is not a table. Set it as a whole.")
         table[last] = value
-        self._edit(raw, current, self._plain(wanted), {})
+        return dict(self._plain(wanted))
 
     def _edit(
         self, raw: bytes | None, current: dict[str, Any], wanted: dict[str, Any], comments: Mapping[str, str]

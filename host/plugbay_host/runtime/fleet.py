@@ -2,20 +2,23 @@
 
 import asyncio
 import difflib
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from plugbay_host.errors import PlugbayError, UnknownPlugin
-from plugbay_host.plugins.discovery import Found, discover
-from plugbay_host.plugins.manifest import MANIFEST_NAME, Manifest
+from plugbay_host.plugins.discovery import Found, discover, is_plugin_folder
+from plugbay_host.plugins.environments import Environment
+from plugbay_host.plugins.manifest import Manifest
 from plugbay_host.plugins.order import load_order
-from plugbay_host.plugins.snapshot import ENTRY_POINT, Snapshot
+from plugbay_host.plugins.snapshot import Snapshot
 from plugbay_host.runtime import lifecycle
 from plugbay_host.runtime.configuration import ConfigData
 from plugbay_host.runtime.generation import Generation
 from plugbay_host.runtime.history import History
 from plugbay_host.runtime.plugin import MustNotRun, Plugin
 from plugbay_host.runtime.services import Services
+from plugbay_host.runtime.startup import wait_for_start
 from plugbay_host.runtime.status import State
 
 
@@ -26,6 +29,7 @@ class Fleet:
         self._services = services
         self._scanning = asyncio.Lock()
         self._closing = False
+        self._reserved: set[Path] = set()
 
     def __getitem__(self, plugin_id: str) -> Plugin:
         if plugin := self.plugins.get(plugin_id):
@@ -36,24 +40,24 @@ class Fleet:
         raise UnknownPlugin(f"No plugin has the id {plugin_id!r}. {hint}")
 
     async def start(self) -> None:
-        """Start every plugin, each as soon as its dependencies serve, and wait until all have settled."""
+        """Start every plugin, each as soon as its dependencies serve, and wait for all but slow installs."""
         await self.scan()
         for record in self._services.records.all():
             if record.folder and record.id not in self.plugins:
                 await History(record.id, Path(record.folder), self._services).forget()
-        for plugin in list(self.plugins.values()):
-            await plugin.settled()
-            await plugin.jobs.idle()
+        await wait_for_start(self.plugins, self._services.settings.packages.start_wait)
+        self._services.background.spawn(self._services.environments.collect())
 
     async def scan(self) -> None:
         """Start plugins whose folders are new, and stop those whose folders are gone."""
         async with self._scanning:
-            known = {record.folder: record.id for record in self._services.records.all() if record.folder}
-            listing = await asyncio.to_thread(self._discover, known)
+            listing = await self.listing()
             for plugin in list(self.plugins.values()):
+                if plugin.found.folder in self._reserved:
+                    continue
                 found = listing.get(plugin.id)
                 if found is None or found.folder != plugin.found.folder:
-                    await self._remove(plugin)
+                    await self.remove(plugin)
                 elif found != plugin.found:
                     needs_another_try = found.error != plugin.found.error
                     plugin.found = found
@@ -61,8 +65,8 @@ class Fleet:
                         plugin.source_changed(set())
             added = set() if self._closing else listing.keys() - self.plugins.keys()
             for plugin_id in sorted(added):
-                self.plugins[plugin_id] = plugin = Plugin(listing[plugin_id], self._services, self)
-                plugin.start()
+                if listing[plugin_id].folder not in self._reserved:
+                    self.add(listing[plugin_id]).start()
 
     async def reload(self, plugin_id: str) -> None:
         plugin = self.plugins.get(plugin_id)
@@ -70,10 +74,12 @@ class Fleet:
             await self.scan()
         await self[plugin_id].reload()
 
-    async def inspect(self, snapshot: Snapshot, config: ConfigData) -> Generation:
+    async def inspect(
+        self, snapshot: Snapshot, config: ConfigData, environment: Environment | None
+    ) -> Generation:
         """Prepare a generation only to see what it declares. It has ended when it is returned."""
         services = self._services
-        generation = Generation(0, snapshot, services.logs, services.capabilities, None)
+        generation = Generation(0, snapshot, services.logs, services.capabilities, None, environment)
         try:
             await lifecycle.prepare(generation, config, services)
         finally:
@@ -92,7 +98,7 @@ class Fleet:
                 free = [plugin for plugin in running.values() if plugin.id not in needed] or [
                     *running.values()
                 ]
-                wave = [plugin for plugin in free if not _is_gateway(plugin)] or free
+                wave = [plugin for plugin in free if not is_gateway(plugin.current)] or free
                 await asyncio.gather(*(running.pop(plugin.id).close() for plugin in wave))
 
     # Dependencies
@@ -124,23 +130,44 @@ class Fleet:
 
     # Folders
 
-    def _discover(self, known: dict[str, str]) -> dict[str, Found]:
-        folders = {self._services.home.plugins / name: plugin_id for name, plugin_id in known.items()}
-        # A folder with nothing left but its config and data no longer holds the plugin.
-        present = {
-            folder: plugin_id
-            for folder, plugin_id in folders.items()
-            if (folder / ENTRY_POINT).exists() or (folder / MANIFEST_NAME).exists()
-        }
-        return discover(self._services.home, present)
+    async def listing(self) -> dict[str, Found]:
+        """What is on disk now."""
+        known = {record.folder: record.id for record in self._services.records.all() if record.folder}
+        return await asyncio.to_thread(self._discover, known)
 
-    async def _remove(self, plugin: Plugin) -> None:
+    @asynccontextmanager
+    async def reserving(self, folder: Path) -> AsyncIterator[None]:
+        """Keep scans off a folder while its files are being exchanged."""
+        async with self._scanning:
+            if folder in self._reserved:
+                raise PlugbayError(f"{folder} is being installed or removed already. Wait for that to end.")
+            self._reserved.add(folder)
+        try:
+            yield
+        finally:
+            async with self._scanning:  # One that is under way may have seen it half done.
+                self._reserved.remove(folder)
+
+    def add(self, found: Found) -> Plugin:
+        """List a plugin without starting it."""
+        self.plugins[found.id] = plugin = Plugin(found, self._services, self)
+        return plugin
+
+    async def remove(self, plugin: Plugin) -> None:
+        """Return once its runners have ended."""
         with suppress(PlugbayError):
-            await plugin.suspend(State.STOPPED, "Its folder was removed.")
+            await plugin.suspend(State.STOPPED, "It was removed.")
         plugin.jobs.close()
         await plugin.close()
         del self.plugins[plugin.id]
         await plugin.history.forget()
+        self._services.background.spawn(self._services.environments.collect())
+
+    def _discover(self, known: dict[str, str]) -> dict[str, Found]:
+        folders = {self._services.home.plugins / name: plugin_id for name, plugin_id in known.items()}
+        # A folder with nothing left but its config and data no longer holds the plugin.
+        present = {folder: plugin_id for folder, plugin_id in folders.items() if is_plugin_folder(folder)}
+        return discover(self._services.home, present)
 
 
 def _manifest(plugin: Plugin) -> Manifest | None:
@@ -152,9 +179,8 @@ def _needs(plugin: Plugin) -> set[str]:
     return set(manifest.plugin_dependencies) if manifest else set()
 
 
-def _is_gateway(plugin: Plugin) -> bool:
-    components = plugin.current.components if plugin.current else ()
-    return any(kind == "MESSAGE_GATEWAY" for kind, _ in components)
+def is_gateway(generation: Generation | None) -> bool:
+    return generation is not None and any(kind == "MESSAGE_GATEWAY" for kind, _ in generation.components)
 
 
 def _without(needed: Plugin) -> tuple[State, str]:
