@@ -49,7 +49,9 @@ class _Daemon:
             tasks.cancel_scope.cancel()
 
     async def _watch_signals(self, everything: anyio.CancelScope, *, task_status: TaskStatus[None]) -> None:
-        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        # A closed terminal stops the host in good order too, unless it runs under nohup.
+        hangup = () if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else (signal.SIGHUP,)
+        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, *hangup) as signals:
             task_status.started()
             async for _ in signals:
                 self._interruptible.cancel()

@@ -135,14 +135,7 @@ class Gateways:
     async def deliver(self, route: Route, message: Message) -> str | None:
         """Hand a message to one gateway, once. Returns the platform's id for it, if it gives one."""
         limits = self._settings.runtime
-        try:
-            async with asyncio.timeout(limits.gateway_wait):
-                generation, gateway = await self._ready_sender(route)
-        except TimeoutError:
-            raise SendFailed(
-                f"The gateway for {route} was not ready within {limits.gateway_wait:g} s "
-                "(runtime.gateway_wait). Check its connection."
-            ) from None
+        generation, gateway = await self._ready_sender(route)
         kwargs = {"message": message, "route": route._asdict(), "metadata": {"show_log": False}}
         try:
             result = await generation.invoke(gateway, kwargs, limits.call_timeout)
@@ -155,6 +148,7 @@ class Gateways:
         return _platform_id(result, gateway)
 
     async def _ready_sender(self, route: Route) -> tuple[Generation, Component]:
+        """Waits out any swap, and then up to `gateway_wait` for the reconnection."""
         while True:
             generation = await self._admit(route)
             if gateway := self._sender(generation, route):
