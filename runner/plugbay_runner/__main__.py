@@ -1,7 +1,16 @@
-"""A runner in a fresh interpreter: `python -m plugbay_runner WIRE STDOUT STDERR LIFELINE`."""
+"""A runner in a fresh interpreter: `python -m plugbay_runner WIRE STDOUT STDERR LIFELINE [PACKAGES]`.
+
+PACKAGES is an environment with its own version of a library that the runner imports.
+"""
 
 import sys
 
-from plugbay_runner.process import Descriptors, run
 
-run(Descriptors(*map(int, sys.argv[1:])))
+def main(wire: str, stdout: str, stderr: str, lifeline: str, *packages: str) -> None:
+    sys.path[:0] = packages
+    from plugbay_runner.process import Descriptors, run
+
+    run(Descriptors(int(wire), int(stdout), int(stderr), int(lifeline)))
+
+
+main(*sys.argv[1:])

@@ -1,6 +1,7 @@
 """`config`."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -39,25 +40,25 @@ def config(
             raise PlugbayError(f"{file.path} has no {key}. `plugbay config {plugin}` shows what it has.")
         print_json(current)
     else:
-        _change(file.path.parent, key, value)
+        _change(Home(home), file.path.parent, key, value)
 
 
-def _change(folder: Path, key: str, text: str) -> None:
+def _change(home: Home, folder: Path, key: str, text: str) -> None:
     import anyio
 
     from plugbay_host.check import check_plugin
     from plugbay_host.plugins.config_file import ConfigFile
 
     file = ConfigFile(folder)
-    raw, before = file.raw(), anyio.run(check_plugin, folder)
+    before = anyio.run(partial(check_plugin, folder, home=home))
     current = _look_up(before.default_config, key)
     value = _parse(text, like=_look_up(file.read(), key) if current is None else current)
-    file.set(key, value)
-    new = [problem for problem in anyio.run(check_plugin, folder).problems if problem not in before.problems]
+    after = anyio.run(partial(check_plugin, folder, config=file.with_value(key, value), home=home))
+    new = [problem for problem in after.problems if problem not in before.problems]
     # A file that was already wrong must be mendable one key at a time.
     if new and not any(problem.severity == "error" for problem in before.problems):
-        file.restore(raw)
         raise PlugbayError(f"Nothing was changed. {new[0].message}")
+    file.set(key, value)
     print_text(f"{key} = {printable_json(value)}")
     for problem in new:
         print_problem("warning", problem.message, err=True)

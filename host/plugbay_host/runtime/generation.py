@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Final, Protocol
 import anyio
 
 from plugbay_host.logs import PluginLogs
+from plugbay_host.plugins.environments import Environment
 from plugbay_host.plugins.snapshot import Snapshot
 from plugbay_host.runtime.cause import MAX_DEPTH, Cause, current_cause
 from plugbay_host.runtime.components import Component, ComponentKey
@@ -76,9 +77,11 @@ class Generation:
         logs: PluginLogs,
         capabilities: CapabilityServer,
         owner: Owner | None,
+        environment: Environment | None = None,
     ) -> None:
         self.number = number
         self.snapshot = snapshot
+        self.environment = environment
         self.manifest = snapshot.manifest
         self.plugin_id = snapshot.manifest.id
         self.phase = Phase.IMPORTING

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
+from pathlib import Path
 from typing import Protocol, Self
 
 import anyio
@@ -43,8 +44,12 @@ class Launcher(Protocol):
 class Spawner:
     """A fresh interpreter for each runner: slower and larger, but it shares nothing."""
 
+    def __init__(self, packages: Path | None = None) -> None:
+        """The runner takes its own libraries from `packages`, if they are there."""
+        self._arguments = [str(packages)] if packages else []
+
     async def launch(self, descriptors: Descriptors) -> Process:
-        return await _start_python("plugbay_runner", descriptors)
+        return await _start_python("plugbay_runner", descriptors, *self._arguments)
 
 
 class ForkServer:
@@ -135,14 +140,14 @@ async def _read_number(pipe: int) -> int | None:
     return int(_REPORT.unpack(data)[0]) if data else None
 
 
-async def _start_python(module: str, descriptors: Sequence[int]) -> anyio.abc.Process:
+async def _start_python(module: str, descriptors: Sequence[int], *arguments: str) -> anyio.abc.Process:
     environment = {
         name: value
         for name, value in os.environ.items()
         if name.upper() in _PASSED_VARIABLES or name.startswith("LC_")
     }
     return await anyio.open_process(
-        [sys.executable, "-P", "-X", "utf8", "-m", module, *map(str, descriptors)],
+        [sys.executable, "-P", "-X", "utf8", "-m", module, *map(str, descriptors), *arguments],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=None,

@@ -6,8 +6,10 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from plugbay_host.errors import PlugbayError
+from plugbay_host.plugins.environments.needs import is_maibot
 from plugbay_host.runtime.components import BadDeclaration, parse_components
 from plugbay_host.runtime.generation import Generation, Phase
+from plugbay_host.runtime.launchers import Spawner
 from plugbay_host.runtime.services import Services
 from plugbay_runner.session import LoadRequest
 from plugbay_runner.wire import PROTOCOL_VERSION
@@ -53,12 +55,15 @@ async def prepare(
         folder=str(generation.snapshot.folder),
         data_dir=str(home.data_dir(generation.plugin_id)),
         temp_dir=str(home.temp_dir(generation.plugin_id)),
+        packages=str(generation.environment.path) if generation.environment else None,
         sources=generation.snapshot.sources,
         config=config,
         capability_timeout=limits.capability_timeout,
     )
+    for warning in (await services.environments.needs(generation.snapshot)).warnings:
+        generation.warn(warning)
     connected = asyncio.get_running_loop().create_future()
-    services.background.spawn(generation.run(services.launcher, connected))
+    services.background.spawn(_run(generation, services, connected))
     await connected
     for directory in (home.data_dir(generation.plugin_id), home.temp_dir(generation.plugin_id)):
         directory.mkdir(parents=True, exist_ok=True)
@@ -82,6 +87,14 @@ async def prepare(
         generation.warn(warning)
     services.publisher.check(generation)
     return loaded.config
+
+
+async def _run(generation: Generation, services: Services, connected: asyncio.Future[None]) -> None:
+    environment = generation.environment
+    # A forked runner already has the host's versions of its libraries in memory.
+    launcher = Spawner(environment.path) if environment and environment.replaces else services.launcher
+    with services.environments.holding(environment):
+        await generation.run(launcher, connected)
 
 
 async def load(generation: Generation, timeout: float, setting: str) -> None:
@@ -160,9 +173,12 @@ def describe(error: Exception) -> str:
 
 
 def _missing_module(module: str) -> str:
-    if module.partition(".")[0] == "src" or module.startswith("maibot_sdk.compat"):
+    if is_maibot(module):
         return "That is part of MaiBot itself, not of the plugin SDK 2.x, so this plugin needs porting"
-    return "If that is a package, install it; the plugin's own modules are imported with `from . import`"
+    return (
+        "If that is a package, declare it in the manifest's dependencies (or in requirements.txt, if they "
+        "list none); the plugin's own modules are imported with `from . import`"
+    )
 
 
 def _validate(shape: type[_Shape], answer: Any) -> _Shape:

@@ -19,6 +19,7 @@ from plugbay_host.runtime.configuration import ConfigData, Configuration
 from plugbay_host.runtime.generation import Generation, Phase
 from plugbay_host.runtime.history import History
 from plugbay_host.runtime.jobs import JobQueue
+from plugbay_host.runtime.provision import Provision
 from plugbay_host.runtime.services import Services
 from plugbay_host.runtime.slot import Slot
 from plugbay_host.runtime.status import PluginStatus, State
@@ -56,6 +57,7 @@ class Plugin:
         self._neighbours = neighbours
         self._slot = Slot(services, self._published)
         self._config = Configuration(found.folder)
+        self._provision = Provision(services.environments, self._log)
         self._error: str | None = None
         self._settled = asyncio.Event()
         self._budget = crashes.CrashBudget()
@@ -77,6 +79,10 @@ class Plugin:
     def holding(self) -> bool:
         """Whether a call made now would wait for a swap or a start."""
         return self._slot.gate.closed
+
+    @property
+    def progress(self) -> str | None:
+        return self._provision.progress
 
     @property
     def config_data(self) -> dict[str, Any]:
@@ -118,6 +124,7 @@ class Plugin:
             restarts=self._restarts,
             last_crash=self._last_crash,
             warnings=list(current.warnings) if current else [],
+            progress=self.progress,
         )
 
     async def settled(self) -> None:
@@ -151,9 +158,11 @@ class Plugin:
         await self.jobs.run(self._enable)
 
     async def disable(self) -> None:
+        self._provision.give_up()
         await self.jobs.run(self._disable)
 
     async def suspend(self, state: State, reason: str | None) -> None:
+        self._provision.give_up()
         await self.jobs.run(partial(self._stop, state, reason))
 
     def source_changed(self, paths: set[Path]) -> None:
@@ -301,6 +310,8 @@ class Plugin:
             self._awaits_config = _is_about_config(error)
             await self._fall_back(f"{self.id} failed to load: {_sentence(lifecycle.describe(error))}")
             raise ReloadFailed(self._error) from error
+        finally:
+            self._services.background.spawn(self._services.environments.collect())
 
     async def _fall_back(self, failure: str) -> None:
         last_good = self.history.record.current
@@ -350,9 +361,8 @@ class Plugin:
         services = self._services
 
         async def prepare() -> Generation:
-            candidate = Generation(
-                self.history.next_generation(), snapshot, services.logs, services.capabilities, self
-            )
+            number = self.history.next_generation()
+            candidate = Generation(number, snapshot, services.logs, services.capabilities, self, environment)
             try:
                 accepted = await lifecycle.prepare(candidate, config, services)
                 await self._config.complete(candidate, accepted)
@@ -363,6 +373,7 @@ class Plugin:
                 raise
             return candidate
 
+        environment = await self._provision.environment_for(snapshot)
         try:
             await self._neighbours.await_dependencies(snapshot.manifest)
         except MustNotRun as why:
@@ -371,7 +382,8 @@ class Plugin:
             raise
         self._config.keep()
         try:
-            await self._slot.swap(prepare)
+            with services.environments.holding(environment):
+                await self._slot.swap(prepare)
         except lifecycle.FAILURES as error:
             if isinstance(error, CallFailed) and "traceback" in error.details:
                 self._log("error", str(error.details["traceback"]).rstrip())
@@ -381,6 +393,8 @@ class Plugin:
         assert self.current is not None
         self._config.error = None
         self._neighbours.start_dependants(self.id)
+        if environment:
+            services.background.spawn(services.environments.compile(environment))
         return self.current
 
     async def _stop(self, state: State, reason: str | None) -> None:
@@ -435,6 +449,8 @@ class Plugin:
         self._log("error", error)
 
     def _log(self, level: str, text: str) -> None:
+        # Every log line already starts with the id.
+        text = text.replace(f"{self.id} failed to load", "Failed to load", 1)
         self._services.logs.write(self.id, self.history.record.generation, level, "host", text)
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
+
+from plugbay_host.plugins.environments import Environments
 
 if TYPE_CHECKING:
     from plugbay_host.home import Home
@@ -36,3 +38,7 @@ class Services:
     background: Background
     publisher: Publisher
     capabilities: CapabilityServer
+    environments: Environments = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "environments", Environments(self.home, self.settings))

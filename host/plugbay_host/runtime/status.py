@@ -26,3 +26,5 @@ class PluginStatus:
     restarts: int
     last_crash: str | None
     warnings: list[str]
+    # The step under way, while its packages are being installed.
+    progress: str | None = None

@@ -45,6 +45,9 @@ class IndexSettings:
         from_pip = {
             name: " ".join(pip[key].split()) for key, name in _FROM_PIP.items() if pip.get(key, "").strip()
         }
+        if "UV_EXTRA_INDEX_URL" in from_pip:
+            # pip's indexes were chosen for pip's rule: the best version on any. uv would stop at the first.
+            from_pip["UV_INDEX_STRATEGY"] = "unsafe-best-match"
         # The system's certificates, under the switch's old name and its new one.
         self.variables = {"UV_NATIVE_TLS": "true", "UV_SYSTEM_CERTS": "true"} | from_pip | own
         self.no_index = pip.get("no-index", "").lower() in ("1", "true", "yes", "on")

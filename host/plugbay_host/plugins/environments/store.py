@@ -11,7 +11,7 @@ import shutil
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,7 +68,7 @@ class Environments:
         recipe = await self._recipe(snapshot)
         if (key := recipe.key) is None:
             return None
-        with self.holding(key), ExitStack() as lock:
+        with self._holding(key), ExitStack() as lock:
             if found := await asyncio.to_thread(self._intact, key):
                 return found
             progress(f"Installing {', '.join(recipe.needs.packages)}")
@@ -86,9 +86,12 @@ class Environments:
             except OSError as error:
                 raise InstallFailed(f"its packages could not be installed in {self.root}: {error}") from None
 
-    @contextmanager
-    def holding(self, key: str | None) -> Iterator[None]:
+    def holding(self, environment: Environment | None) -> AbstractContextManager[None]:
         """Keep an environment from being collected."""
+        return self._holding(environment.key if environment else None)
+
+    @contextmanager
+    def _holding(self, key: str | None) -> Iterator[None]:
         held = Counter([key] if key else [])
         self._held += held
         try:
@@ -97,12 +100,12 @@ class Environments:
             self._held -= held
 
     async def compile(self, environment: Environment) -> None:
-        """Write the bytecode that makes later starts quick. It takes longer than the install, so do it after."""
+        """Write the bytecode that makes later starts quick. It is slow, so no start waits for it."""
         done = environment.path.with_name(_COMPILED)
         async with self._compiling:
             if environment.path.exists() and not done.exists():
                 command = [sys.executable, "-I", "-S", "-c", _COMPILE, str(environment.path), str(done)]
-                with self.holding(environment.key):
+                with self.holding(environment):
                     await run_tool(command, {}, done.parent, lambda _: None)
 
     async def collect(self) -> None:

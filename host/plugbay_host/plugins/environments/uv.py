@@ -56,7 +56,7 @@ async def run_tool(
                 if _STEP.match(line):
                     progress(line)
                 elif line and not _NOISE.match(line):
-                    output.append(line.lstrip("×╰─▶├│ "))
+                    output.append(line.lstrip("×╰─▶├│ ").removeprefix("error: "))
         code = await process.wait()
     finally:
         if process.returncode is None:

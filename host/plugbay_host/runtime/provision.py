@@ -1,0 +1,35 @@
+"""Getting one plugin's environment: with progress for the status, and a way to give up."""
+
+from collections.abc import Callable
+
+import anyio
+
+from plugbay_host.errors import PlugbayError
+from plugbay_host.plugins.environments import Environment, Environments
+from plugbay_host.plugins.snapshot import Snapshot
+
+
+class Provision:
+    def __init__(self, environments: Environments, log: Callable[[str, str], None]) -> None:
+        # The step under way, while packages are being installed.
+        self.progress: str | None = None
+        self._environments = environments
+        self._log = log
+        self._running = anyio.CancelScope()
+
+    async def environment_for(self, snapshot: Snapshot) -> Environment | None:
+        try:
+            with anyio.CancelScope() as self._running:
+                return await self._environments.provide(snapshot, self._advance)
+        finally:
+            self.progress = None
+        raise PlugbayError("the install of its packages was given up, because the plugin is being stopped")
+
+    def give_up(self) -> None:
+        """An install can take minutes, and stopping the plugin must not wait for it."""
+        if self.progress:
+            self._running.cancel()
+
+    def _advance(self, step: str) -> None:
+        self.progress = step
+        self._log("info", step)
