@@ -1,7 +1,7 @@
 """The chats that the bot has seen or opened."""
 
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import astuple, dataclass, field, fields, replace
 
 from plugbay_host.store.database import Database
 
@@ -26,6 +26,14 @@ class ChatRecord:
     last_active: float = field(default=0.0, compare=False)
 
 
+# Not REPLACE, which would change the row id that plugins see.
+_COLUMNS = [column.name for column in fields(ChatRecord)]
+_UPSERT = (
+    f"INSERT INTO chats VALUES ({', '.join('?' * len(_COLUMNS))}) ON CONFLICT (id) DO UPDATE SET "
+    + ", ".join(f"{column} = excluded.{column}" for column in _COLUMNS[1:])
+)
+
+
 class Chats:
     """Every chat, in memory: each send looks one up."""
 
@@ -48,5 +56,5 @@ class Chats:
         if known and known == chat and now - known.last_active < SEEN_RESOLUTION_SECONDS:
             return known
         chat = self._chats[chat.id] = replace(chat, created=known.created if known else now, last_active=now)
-        self._database.defer("REPLACE INTO chats VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", astuple(chat))
+        self._database.defer(_UPSERT, astuple(chat))
         return chat

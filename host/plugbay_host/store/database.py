@@ -25,7 +25,7 @@ CHECKPOINT_SECONDS = 5.0
 CHECKPOINT_COMMITS = 2000
 LOOP_BATCH_BYTES = 256 * 1024
 LOCK_WAIT_MS = 10_000
-READERS = 4
+READERS = 2
 
 
 class _Write(NamedTuple):
@@ -48,7 +48,8 @@ class Database:
         # While this is set a thread has the writer, and writes queue up.
         self._lent: asyncio.Future[None] | None = None
         self._idle_readers: list[sqlite3.Connection] = []
-        self._reader_slots = anyio.CapacityLimiter(READERS)
+        self._scan_slots = anyio.CapacityLimiter(READERS)
+        self._look_up_slots = anyio.CapacityLimiter(READERS)
         self._open = False
 
     async def __aenter__(self) -> Self:
@@ -91,25 +92,28 @@ class Database:
         self._deferred.append(_Write(sql, parameters, None))
         self._deferred_unread = True
 
-    async def read(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        """The rows of a query, as tuples."""
-        return await self.read_as(tuple, sql, parameters)
+    async def read(self, sql: str, parameters: Sequence[Any] = (), *, quick: bool = False) -> list[Any]:
+        """The rows of a query, as tuples. `quick` is for a few rows by index, which never wait for a scan."""
+        return await self.read_as(tuple, sql, parameters, quick=quick)
 
     async def read_as(
-        self, convert: Callable[[Any], Any], sql: str, parameters: Sequence[Any] = ()
+        self, convert: Callable[[Any], Any], sql: str, parameters: Sequence[Any] = (), *, quick: bool = False
     ) -> list[Any]:
         """The rows of a query, each passed through `convert` off the event loop."""
+        await self.settle()
+        slots = self._look_up_slots if quick else self._scan_slots
+        try:
+            return await anyio.to_thread.run_sync(self._query, convert, sql, parameters, limiter=slots)
+        except sqlite3.Error as error:
+            raise self._unusable(error) from error
+
+    async def settle(self) -> None:
+        """Commit the deferred statements, so that any connection sees them."""
         if self._deferred_unread:
             self._queue_deferred()
             if self._lent:
                 await self.write("SELECT 1")
             self._deferred_unread = bool(self._deferred or self._lent)
-        try:
-            return await anyio.to_thread.run_sync(
-                self._query, convert, sql, parameters, limiter=self._reader_slots
-            )
-        except sqlite3.Error as error:
-            raise self._unusable(error) from error
 
     def read_at_start(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         """Query on the calling thread: for the constructors that fill a cache before anything is served."""

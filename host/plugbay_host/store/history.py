@@ -1,5 +1,6 @@
 """Messages, received and sent."""
 
+import re
 import sys
 from dataclasses import dataclass
 from itertools import count
@@ -13,6 +14,10 @@ from plugbay_host.store.database import Database
 Message = dict[str, Any]
 
 MAX_RESULTS = 20_000
+QUICK_RESULTS = 200
+
+# Quotes inside text are escaped, so this finds the media of a message however deep they are forwarded.
+_MEDIA_HASH = re.compile(r'"hash":"([0-9a-f]{64})"')
 
 
 def encode_message(message: Message) -> str:
@@ -54,18 +59,24 @@ class History:
     def put(self, message: Message, row: int | None = None) -> int:
         """Add a message, or replace the one in `row`. Returns its row."""
         row = row or next(self._rows)
+        timestamp, encoded = float(message["timestamp"]), encode_message(message)
         self._database.defer(
             "REPLACE INTO messages VALUES (?, ?, ?, ?, ?, ?, ?)",
             (
                 row,
                 message["message_id"],
                 message["session_id"],
-                float(message["timestamp"]),
+                timestamp,
                 message["message_info"]["user_info"]["user_id"] == message["account_id"],
                 message["is_command"],
-                encode_message(message),
+                encoded,
             ),
         )
+        for digest in _MEDIA_HASH.findall(encoded):
+            self._database.defer(
+                "INSERT INTO media VALUES (?1, ?2) ON CONFLICT DO UPDATE SET last_used = max(last_used, ?2)",
+                (digest, timestamp),
+            )
         return row
 
     async def find(self, message_id: str, chat_id: str | None = None) -> Message | None:
@@ -75,6 +86,7 @@ class History:
             f"INDEXED BY messages_by_id WHERE message_id = ? {in_chat} "
             "ORDER BY timestamp DESC, id DESC LIMIT 1",
             parameters,
+            quick=True,
         )
         return found[0] if found else None
 
@@ -85,6 +97,7 @@ class History:
         found = await self._select(
             f"WHERE {clause} ORDER BY timestamp {order}, id {order} LIMIT ?",
             [*parameters, min(limit or sys.maxsize, MAX_RESULTS + 1)],
+            quick=0 < limit <= QUICK_RESULTS,
         )
         if len(found) > MAX_RESULTS:
             raise PlugbayError(
@@ -97,7 +110,7 @@ class History:
         [(total,)] = await self._database.read(f"SELECT count(*) FROM messages WHERE {clause}", parameters)
         return int(total)
 
-    async def _select(self, tail: str, parameters: list[Any]) -> list[Message]:
+    async def _select(self, tail: str, parameters: list[Any], *, quick: bool) -> list[Message]:
         return await self._database.read_as(
-            lambda row: from_json(row[0]), f"SELECT message FROM messages {tail}", parameters
+            lambda row: from_json(row[0]), f"SELECT message FROM messages {tail}", parameters, quick=quick
         )

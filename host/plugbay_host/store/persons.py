@@ -17,6 +17,17 @@ class Sighting(NamedTuple):
     cardname: str | None
 
 
+class Person(NamedTuple):
+    platform: str
+    user_id: str
+    name: str
+    nickname: str
+    first_seen: float
+    last_seen: float
+    # By group id.
+    cardnames: dict[str, str]
+
+
 class Persons:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -46,5 +57,23 @@ class Persons:
             "SELECT nickname, cardname FROM persons "
             "LEFT JOIN cardnames ON person_id = id AND group_id = ? WHERE id = ?",
             (group_id, person_id),
+            quick=True,
         )
         return rows[0] if rows else (None, None)
+
+    async def get(self, person_id: str) -> Person | None:
+        rows = await self._database.read(
+            "SELECT platform, user_id, name, nickname, first_seen, last_seen, group_id, cardname FROM persons "
+            "LEFT JOIN cardnames ON person_id = id WHERE id = ?",
+            (person_id,),
+            quick=True,
+        )
+        cardnames = {group_id: cardname for *_, group_id, cardname in rows if group_id}
+        return Person._make((*rows[0][:-2], cardnames)) if rows else None
+
+    async def id_by_name(self, name: str) -> str | None:
+        """Of several with that name, the first one met, so that nobody can take a name over."""
+        rows = await self._database.read(
+            "SELECT id FROM persons WHERE name = ? ORDER BY rowid LIMIT 1", (name,), quick=True
+        )
+        return rows[0][0] if rows else None

@@ -1,8 +1,9 @@
 """`ctx.db`: rows as dicts. Filters are column = value, all of which must hold."""
 
+from dataclasses import KW_ONLY
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 
 from plugbay_sdk.capabilities.base import Capability, Json
 from plugbay_sdk.capabilities.proxy import Proxy, method
@@ -13,7 +14,7 @@ class DatabaseGet(Capability[list[Json] | Json | None], name="database.get"):
 
     model_name: str
     filters: Json | None = None
-    limit: int | None = None
+    limit: NonNegativeInt | None = None
     order_by: str | list[str] | None = None
     single_result: bool = False
 
@@ -42,15 +43,17 @@ class DatabaseCount(Capability[int], name="database.count", fallback=0):
 
 
 class DatabaseQuery(Capability[Any], name="database.query"):
-    """Run the operation that `query_type` names."""
+    """Run the operation that `query_type` names. To update or delete with no filter, pass `all_rows`."""
 
     model_name: str
     query_type: Literal["get", "count", "create", "update", "delete"] = "get"
     data: Json | None = None
     filters: Json | None = None
     order_by: str | list[str] | None = None
-    limit: int | None = None
+    limit: NonNegativeInt | None = None
     single_result: bool = False
+    _: KW_ONLY
+    all_rows: bool = False
 
 
 class DatabaseProxy(Proxy):

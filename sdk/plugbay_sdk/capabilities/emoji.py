@@ -1,4 +1,7 @@
-"""`ctx.emoji`: the sticker store. A sticker is `{base64, description, emotion}`."""
+"""`ctx.emoji`: the sticker store. A sticker is `{base64, description, emotion, hash}`."""
+
+from dataclasses import KW_ONLY
+from typing import Any
 
 from plugbay_sdk.capabilities.base import Getter, Json, Operation
 from plugbay_sdk.capabilities.proxy import Proxy, method
@@ -34,9 +37,16 @@ class EmojiGetInfo(Getter[dict[str, int]], name="emoji.get_info", key="info"):
 
 
 class EmojiRegister(Operation[Json], name="emoji.register"):
-    """Add a sticker."""
+    """Add a sticker. `description` lists its emotions; without it the vision model is asked."""
 
     emoji_base64: str
+    _: KW_ONLY
+    description: str = ""
+
+    @classmethod
+    def failure(cls, reason: str) -> Any:
+        details = dict.fromkeys(("description", "emotions", "replaced", "hash"))
+        return {**super().failure(reason), "message": reason, **details}
 
 
 class EmojiDelete(Operation[Json], name="emoji.delete"):
@@ -44,6 +54,10 @@ class EmojiDelete(Operation[Json], name="emoji.delete"):
 
     emoji_hash: str
     keep_desc: bool | None = None
+
+    @classmethod
+    def failure(cls, reason: str) -> Any:
+        return {**super().failure(reason), "message": reason, "hash": None}
 
 
 class EmojiProxy(Proxy):

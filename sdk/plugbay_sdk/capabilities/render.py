@@ -2,6 +2,8 @@
 
 from dataclasses import KW_ONLY
 
+from pydantic import FiniteFloat
+
 from plugbay_sdk.capabilities.base import Getter, Json, arg
 from plugbay_sdk.capabilities.proxy import Proxy, method
 
@@ -13,7 +15,7 @@ class RenderHtml2png(Getter[Json], name="render.html2png", key="result"):
     _: KW_ONLY
     selector: str = "body"
     viewport: dict[str, int] | None = None
-    device_scale_factor: float = 2.0
+    device_scale_factor: FiniteFloat = 2.0
     full_page: bool = False
     omit_background: bool = False
     wait_until: str = "load"

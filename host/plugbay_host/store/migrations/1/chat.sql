@@ -10,7 +10,7 @@ CREATE TABLE chats (
     user_cardname TEXT,
     created REAL NOT NULL,
     last_active REAL NOT NULL
-) WITHOUT ROWID;
+);
 
 CREATE TABLE routes (
     platform TEXT NOT NULL,
@@ -28,7 +28,9 @@ CREATE TABLE persons (
     nickname TEXT NOT NULL,
     first_seen REAL NOT NULL,
     last_seen REAL NOT NULL
-) WITHOUT ROWID;
+);
+CREATE INDEX persons_by_name ON persons (name);
+CREATE INDEX persons_by_user ON persons (user_id);
 
 CREATE TABLE cardnames (
     person_id TEXT NOT NULL,
@@ -49,6 +51,11 @@ CREATE TABLE messages (
 CREATE INDEX messages_by_chat ON messages (chat_id, timestamp);
 CREATE INDEX messages_by_time ON messages (timestamp);
 CREATE INDEX messages_by_id ON messages (message_id, chat_id);
+
+CREATE TABLE media (
+    digest TEXT PRIMARY KEY,
+    last_used REAL NOT NULL  -- the time of the newest message that has it
+) WITHOUT ROWID;
 
 CREATE TABLE inbox (
     id INTEGER PRIMARY KEY,

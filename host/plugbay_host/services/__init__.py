@@ -1,0 +1,1 @@
+"""What stands behind the capabilities that are not about messages: tables, memory, stickers, rendering."""

@@ -1,0 +1,110 @@
+"""Searching and saving, with the hooks around both and the embedding model behind them."""
+
+import asyncio
+import time
+from collections import defaultdict
+
+import anyio
+
+from plugbay_host.errors import PlugbayError
+from plugbay_host.logs import get_logger
+from plugbay_host.models.service import Models
+from plugbay_host.routing.hooks import Hooks
+from plugbay_host.runtime.background import Background
+from plugbay_host.services.knowledge.index import CANDIDATES, Index, Passage, Scope
+
+log = get_logger()
+
+MAX_QUERY_CHARACTERS = 2000
+EMBED_BATCH = 10  # The most that some providers take.
+EMBED_QUERY_SECONDS = 8.0
+CATCH_UP_SECONDS = 2.0
+REST_SECONDS = 60.0
+# The usual constant of reciprocal rank fusion: it keeps one list's top place from deciding alone.
+_FUSION = 60
+
+
+class Memory:
+    def __init__(self, index: Index, hooks: Hooks, models: Models, background: Background) -> None:
+        self._index = index
+        self._hooks = hooks
+        self._background = background
+        self._models = models
+        self._resting_until = 0.0
+        self._embedding: asyncio.Task[None] | None = None
+        # By model, the id up to which every passage has been offered to it.
+        self._embedded: dict[str, int] = defaultdict(int)
+
+    async def search(self, query: str, limit: int, scope: Scope) -> list[str]:
+        """The best passages. If the embedding model fails, words alone decide."""
+        asked = await self._hooks.fire(
+            "memory.search.before", {"session_id": scope.chat_id, "query": query, "limit": limit}
+        )
+        if asked.aborted:
+            return []
+        match asked.kwargs:
+            case {"query": str(query), "limit": int(limit)}:
+                pass
+        query = query[:MAX_QUERY_CHARACTERS]
+        results: list[str] = []
+        if query.strip() and self._index.path.exists():
+            rankings = await self._index.by_words(query, scope), await self._by_meaning(query, scope)
+            results = _fuse(*rankings)[: max(0, min(limit, CANDIDATES))]
+        found = await self._hooks.fire(
+            "memory.search.after", {"session_id": scope.chat_id, "query": query, "results": results}
+        )
+        changed = found.kwargs["results"]
+        return [each for each in changed if isinstance(each, str)] if isinstance(changed, list) else results
+
+    async def save(self, text: str, source: str, chat_id: str, person_id: str = "") -> int:
+        """With an empty `chat_id`, every chat can find it."""
+        [memory_id] = await self._index.add(source, [text], chat_id, person_id)
+        await self._hooks.fire(
+            "memory.written", {"session_id": chat_id, "memory_id": memory_id, "text": text, "source": source}
+        )
+        return memory_id
+
+    async def close(self) -> None:
+        if self._embedding:
+            self._embedding.cancel()
+            await asyncio.wait([self._embedding])
+
+    async def _by_meaning(self, query: str, scope: Scope) -> list[Passage]:
+        if not self._models.configured("embedding") or time.monotonic() < self._resting_until:
+            return []
+        try:
+            with anyio.fail_after(EMBED_QUERY_SECONDS):
+                embedded = await self._models.embed([query], charged_to="memory", session_id=scope.chat_id)
+        except (PlugbayError, TimeoutError) as error:
+            self._resting_until = time.monotonic() + REST_SECONDS
+            log.warning("Memory was searched by words alone", error=str(error) or "The model was too slow.")
+            return []
+        # Only now is it known which model answers, and vectors of two models cannot be compared.
+        model = embedded.model_name
+        if self._embedding is None or self._embedding.done():
+            self._embedding = self._background.spawn(self._catch_up(model))
+            await asyncio.wait([self._embedding], timeout=CATCH_UP_SECONDS)
+        return await self._index.by_meaning(model, embedded.vectors[0], scope)
+
+    async def _catch_up(self, model: str) -> None:
+        """Embed the passages that are new, or were embedded by another model."""
+        try:
+            last = await self._index.last_id()
+            while batch := await self._index.not_embedded(model, self._embedded[model], EMBED_BATCH):
+                embedded = await self._models.embed([each.text for each in batch], charged_to="memory")
+                if embedded.model_name != model:
+                    return
+                vectors = {each.id: vector for each, vector in zip(batch, embedded.vectors, strict=True)}
+                await self._index.set_vectors(model, vectors)
+                self._embedded[model] = batch[-1].id
+            self._embedded[model] = max(last, self._embedded[model])
+        except PlugbayError as error:
+            log.warning("Some passages have no embedding yet; the next search tries again", error=str(error))
+
+
+def _fuse(*rankings: list[Passage]) -> list[str]:
+    scores: dict[str, float] = defaultdict(float)
+    for ranking in rankings:
+        for place, text in enumerate(dict.fromkeys(passage.text for passage in ranking)):
+            scores[text] += 1 / (_FUSION + place)
+    return sorted(scores, key=scores.__getitem__, reverse=True)
