@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from chat.mock_gateway import GROUP, READY, Gateway, message
-from kit import log_text
+from kit import eventually, log_text
 from plugbay_host import CallFailed, ReloadFailed
 
 RECONNECTS = f"""
@@ -182,3 +182,17 @@ async def test_each_send_is_delivered_once_or_reported_when_the_gateway_dies(con
     assert all("unknown whether the message was delivered" in str(outcomes[number]) for number in failed)
     assert len(delivered) == len(set(delivered))
     assert set(delivered) | failed == set(range(100))
+
+
+async def test_time_held_by_a_swap_does_not_count_against_a_send(plugins, connect, gateway):
+    plugins.settings("runtime.gateway_wait = 0.01\nruntime.swap_timeout = 0.3")
+    gateway.write(on_unload="print()")
+    host = await connect()
+    await open_group(gateway)
+    gateway.write(on_load="await asyncio.sleep(600)")
+    reload = asyncio.create_task(host.reload(gateway.id))
+    await eventually(lambda: host.fleet[gateway.id].holding)
+    await host.chat.outbound.send(GROUP, [{"type": "text", "data": "held"}])
+    assert gateway.texts() == ["held"]
+    with pytest.raises(ReloadFailed):
+        await reload

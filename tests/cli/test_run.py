@@ -21,7 +21,7 @@ async def on_load(self):
 """
 
 
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_a_signal_unloads_plugins_ends_streams_and_removes_daemon_json(tmp_path, stop):
     write_plugin(tmp_path, "polite", FAREWELL + "async def on_load(self): print('up')")
     daemon_file = tmp_path / ".plugbay" / "daemon.json"
