@@ -31,6 +31,7 @@ class Confirmations:
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
         self._waiting: dict[str, tuple[Confirmation, asyncio.Future[bool]]] = {}
+        self._closed = False
 
     def waiting(self) -> list[Confirmation]:
         return [asked for asked, answer in self._waiting.values() if not answer.done()]
@@ -45,10 +46,16 @@ class Confirmations:
         answer.set_result(allow)
         return asked
 
+    def close(self) -> None:
+        """Decline every call, now and later: once the host is stopping, nobody can answer."""
+        self._closed = True
+        for asked in self.waiting():
+            self.answer(asked.id, allow=False)
+
     async def ask(self, asked: Confirmation) -> str | None:
         """None if an operator allows the call; otherwise why it may not run."""
-        if len(self._waiting) >= MAX_WAITING:
-            return "Too many calls are waiting for an operator already."
+        if self._closed or len(self._waiting) >= MAX_WAITING:
+            return "This tool needs an operator's confirmation, and none can be asked now."
         answer: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         self._waiting[asked.id] = asked, answer
         log.warning(

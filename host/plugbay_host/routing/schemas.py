@@ -37,7 +37,7 @@ class BadSchema(ValueError):
 
 def usable_schema(schema: dict[str, Any], *, allow_refs: bool = True) -> dict[str, Any]:
     """A copy with common slips mended, which is valid JSON Schema 2020-12. Raises `BadSchema`."""
-    from jsonschema import Draft202012Validator, SchemaError
+    from jsonschema import Draft202012Validator, FormatChecker, SchemaError
 
     try:
         text = json.dumps(schema, ensure_ascii=False, allow_nan=False)
@@ -45,7 +45,8 @@ def usable_schema(schema: dict[str, Any], *, allow_refs: bool = True) -> dict[st
             raise ValueError(f"it is longer than {MAX_SCHEMA_CHARS:,} characters")
         # An inner `$schema` would switch to a validator without our limits.
         mended: dict[str, Any] = _mend(json.loads(text, object_hook=_without_dialect), allow_refs)
-        Draft202012Validator.check_schema(mended, format_checker=None)
+        # With its formats on, the check would compile patterns without our limits.
+        Draft202012Validator.check_schema(mended, format_checker=FormatChecker(()))
     except SchemaError as error:
         raise BadSchema(f"{error.json_path}: {error.message[:200]}") from None
     except (TypeError, ValueError, RecursionError) as error:

@@ -121,7 +121,7 @@ class Tools:
         *,
         usable: Callable[[Requester], bool] = lambda _: True,
     ) -> None:
-        """Add or replace a built-in tool. `run` returns what a plugin's tool would, or raises PlugbayError."""
+        """Add or replace a built-in tool. `run` returns as a plugin's tool does, or raises PlugbayError."""
         tool = Tool(name, HOST_ID, name, description, schema, run, usable=usable)
         self._built_in[name] = self._under_rules(tool)
         self._indexed = None

@@ -24,6 +24,7 @@ class AgentSettings(Table):
     max_tools: int = Field(
         default=24, ge=0, description="With more tools than this, deferred ones are found by search."
     )
+    vision: bool = Field(default=False, description="Show the model the pictures that it answers.")
     split_replies: bool = Field(default=True, description="Send a short reply's paragraphs separately.")
 
 

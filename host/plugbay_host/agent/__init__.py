@@ -1,0 +1,1 @@
+"""The built-in agent: it answers what no command takes, with a model and the plugins' tools."""
