@@ -8,8 +8,17 @@ from types import MappingProxyType
 
 from plugbay_host.home import Home
 from plugbay_host.plugins.config_file import ConfigError, ConfigFile, enabled_in
-from plugbay_host.plugins.manifest import Manifest, ManifestError, parse_manifest, read_manifest
-from plugbay_host.plugins.snapshot import ENTRY_POINT
+from plugbay_host.plugins.manifest import (
+    MANIFEST_NAME,
+    Manifest,
+    ManifestError,
+    parse_manifest,
+    read_manifest,
+)
+from plugbay_host.plugins.snapshot import ENTRY_POINT, is_source
+
+# A folder with any of these holds a plugin, though perhaps a broken one.
+MARKERS = (MANIFEST_NAME, ENTRY_POINT)
 
 
 @dataclass(frozen=True)
@@ -27,8 +36,7 @@ def discover(home: Home, known: Mapping[Path, str] = MappingProxyType({})) -> di
     """Every plugin folder, loadable or not. `known` maps the folders of running plugins to their ids."""
     claims: dict[str, list[Found]] = defaultdict(list)
     for folder in sorted(home.plugins.iterdir()) if home.plugins.is_dir() else ():
-        skipped = folder.name.startswith(".") or folder.name.lower() in ("data", "__pycache__")
-        if not skipped and (found := _inspect(folder, known.get(folder))):
+        if not is_reserved(folder.name) and (found := _inspect(folder, known.get(folder))):
             claims[found.id].append(found)
 
     listing: dict[str, Found] = {}
@@ -42,6 +50,20 @@ def discover(home: Home, known: Mapping[Path, str] = MappingProxyType({})) -> di
             key += f"@{_printable(loser.folder.name)}"
         listing[key] = replace(loser, id=key)
     return dict(sorted(listing.items()))
+
+
+def is_plugin_folder(folder: Path) -> bool:
+    return any((folder / marker).exists() for marker in MARKERS)
+
+
+def is_reserved(folder_name: str) -> bool:
+    """Whether a folder of this name in `plugins/` is passed over."""
+    return folder_name.startswith(".") or folder_name.lower() in ("data", "__pycache__")
+
+
+def is_code(folder: Path, name: str) -> bool:
+    """Whether a file decides what the plugin does. Any other file may be the plugin's data."""
+    return is_source(folder, folder / name)
 
 
 def _inspect(folder: Path, running_as: str | None) -> Found | None:

@@ -7,7 +7,7 @@ import anyio
 
 from plugbay_host.errors import PlugbayError
 
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+_CREDENTIALS = re.compile(r"(https?://)[^/\s]*@", re.IGNORECASE)
 
 
 class DownloadFailed(PlugbayError):
@@ -23,7 +23,7 @@ def is_url(text: str) -> bool:
 
 
 def without_credentials(text: str) -> str:
-    return _CREDENTIALS.sub("", text)
+    return _CREDENTIALS.sub(r"\1", text)
 
 
 async def download(url: str, write: Callable[[bytes], object], *, limit: int, timeout: float) -> None:

@@ -157,10 +157,14 @@ class Fleet:
         """Return once its runners have ended."""
         with suppress(PlugbayError):
             await plugin.suspend(State.STOPPED, "It was removed.")
+        await self.release(plugin)
+        await plugin.history.forget()
+
+    async def release(self, plugin: Plugin) -> None:
+        """Stop a plugin and take it off the list, but remember its versions."""
         plugin.jobs.close()
         await plugin.close()
         del self.plugins[plugin.id]
-        await plugin.history.forget()
         self._services.background.spawn(self._services.environments.collect())
 
     def _discover(self, known: dict[str, str]) -> dict[str, Found]:

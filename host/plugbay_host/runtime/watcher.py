@@ -8,8 +8,8 @@ from typing import Final
 
 from plugbay_host.home import Home
 from plugbay_host.logs import get_logger
-from plugbay_host.plugins.manifest import MANIFEST_NAME
-from plugbay_host.plugins.snapshot import ENTRY_POINT, is_source
+from plugbay_host.plugins.discovery import MARKERS
+from plugbay_host.plugins.snapshot import is_source
 from plugbay_host.runtime.background import Background
 from plugbay_host.runtime.fleet import Fleet
 
@@ -82,7 +82,7 @@ class Watcher:
                 by_folder.setdefault(self._root / path.relative_to(self._root).parts[0], set()).add(path)
         plugins = {plugin.found.folder: plugin for plugin in self._fleet.plugins.values()}
         if any(
-            not changed.isdisjoint((folder, folder / MANIFEST_NAME, folder / ENTRY_POINT, folder / _CONFIG))
+            not changed.isdisjoint((folder, *(folder / name for name in (*MARKERS, _CONFIG))))
             for folder, changed in by_folder.items()
         ):
             await self._fleet.scan()

@@ -1,0 +1,171 @@
+"""`doctor`."""
+
+import os
+import shlex
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from plugbay_host.cli import installing
+from plugbay_host.cli.client import Client, NoDaemon
+from plugbay_host.cli.install import PANEL
+from plugbay_host.cli.lookup import find_folder
+from plugbay_host.cli.options import HERE, HomeOption, JsonOption
+from plugbay_host.cli.output import print_json, print_problem, print_text
+from plugbay_host.errors import PlugbayError
+from plugbay_host.home import Home
+
+if TYPE_CHECKING:
+    from plugbay_host.plugins.discovery import Found
+    from plugbay_host.runtime.installer import Installer
+
+_LOW_SPACE_BYTES = 200 * 2**20
+
+commands = typer.Typer()
+
+
+@dataclass(frozen=True)
+class Finding:
+    severity: str
+    plugin: str | None
+    problem: str
+    fix: str | None = None
+
+
+@commands.command(rich_help_panel=PANEL)
+def doctor(
+    plugin: Annotated[str | None, typer.Argument(metavar="PLUGIN", help="Default: the home and all.")] = None,
+    as_json: JsonOption = False,
+    home: HomeOption = HERE,
+) -> None:
+    """Say what is wrong with the home or a plugin, and what fixes it."""
+    place = Home(home)
+    findings = list(_home_findings(place))
+    if not any(finding.severity == "error" for finding in findings):
+        installing.settle(place)
+        findings += _plugin_findings(place, plugin)
+    if as_json:
+        print_json([asdict(finding) for finding in findings])
+    else:
+        for finding in findings:
+            about = f"{finding.plugin}: " if finding.plugin else ""
+            print_problem(
+                finding.severity, about + finding.problem + f"\nfix: {finding.fix}" * bool(finding.fix)
+            )
+        if not findings:
+            print_text(f"Nothing is wrong with {plugin or place.root}.")
+    raise typer.Exit(int(any(finding.severity == "error" for finding in findings)))
+
+
+def _home_findings(home: Home) -> Iterator[Finding]:
+    from plugbay_host.settings import load_settings
+
+    if not home.root.is_dir():
+        yield Finding("error", None, f"{home.root} is not a folder.", f"mkdir -p {_word(home.root)}")
+        return
+    for folder in (home.root, home.plugins, home.state, home.root / "data"):
+        if folder.exists() and not (folder.is_dir() and os.access(folder, os.R_OK | os.W_OK | os.X_OK)):
+            fix = f'sudo chown -R "$USER" {_word(folder)} && chmod -R u+rwX {_word(folder)}'
+            fix = fix if folder.is_dir() else f"mv {_word(folder)} {_word(f'{folder}.old')}"
+            yield Finding("error", None, f"{folder} is not a folder that you can write to.", fix)
+    try:
+        load_settings(home)
+    except PlugbayError as error:
+        yield Finding("error", None, str(error), f"$EDITOR {_word(home.settings_file)}")
+    if (free := shutil.disk_usage(home.root).free) < _LOW_SPACE_BYTES:
+        yield Finding("warning", None, f"Only {free >> 20} MiB are free in {home.root}.", "uv cache prune")
+    if shutil.which("git") is None:
+        problem = "git is missing, so nothing can be installed from git or the market."
+        yield Finding("warning", None, problem, "install your system's git package")
+
+
+def _plugin_findings(home: Home, only: str | None) -> Iterator[Finding]:
+    from plugbay_host.plugins.discovery import discover
+    from plugbay_host.plugins.order import load_order
+
+    if only:
+        find_folder(home, only)
+    listing = discover(home)
+    chosen = [found for found in listing.values() if only in (None, found.id)]
+    unmet = load_order({key: found.manifest for key, found in listing.items() if found.manifest})[1]
+    on_disk = {found.id: list(_disk_findings(home, found, listing, unmet.get(found.id))) for found in chosen}
+    sound = [found for found in chosen if all(each.severity != "error" for each in on_disk[found.id])]
+    statuses = _statuses(home, sound)
+    for found in chosen:
+        yield from on_disk[found.id]
+        if found in sound:
+            yield from _running_findings(found.id, statuses.get(found.id))
+
+
+def _disk_findings(
+    home: Home, found: "Found", listing: dict[str, "Found"], unmet: str | None
+) -> Iterator[Finding]:
+    from plugbay_host.plugins.config_file import ConfigError, ConfigFile
+    from plugbay_host.plugins.install import receipts
+
+    plugin, is_ours = _word(found.id), receipts.origin_of(home, found.id) is not None
+    upgrade = f"plugbay upgrade {plugin}" + ("" if is_ours else " SOURCE")
+    if found.error:
+        yield Finding(
+            "error", found.id, found.error, f"plugbay uninstall {plugin}" if found.blocked else upgrade
+        )
+    elif unmet and found.manifest:
+        missing = [_word(need) for need in found.manifest.plugin_dependencies if need not in listing]
+        yield Finding(
+            "error", found.id, unmet, " && ".join(f"plugbay install {need}" for need in missing) or upgrade
+        )
+    try:
+        (config := ConfigFile(found.folder)).read()
+    except ConfigError as error:
+        yield Finding("error", found.id, str(error), f"$EDITOR {_word(config.path)}")
+    if is_ours:
+        differences = receipts.verify(home, found.id, found.folder)[1]
+        if changed := [each.file for each in differences if each.code and each.change != "added"]:
+            problem = f"Its code is not as installed: {', '.join(changed[:10])}."
+            yield Finding("warning", found.id, problem, upgrade)
+
+
+def _statuses(home: Home, plugins: list["Found"]) -> Any:
+    """The daemon's, or else what importing each plugin shows."""
+    with suppress(NoDaemon):
+        return Client(home.root).get("plugins")
+
+    async def import_each(installer: "Installer") -> dict[str, Any]:
+        statuses = {}
+        with installing.progress_bar() as progress:
+            for found in plugins:
+                progress(f"Importing {found.id}")
+                statuses[found.id] = asdict(await installer.examine(found))
+        return statuses
+
+    return installing.in_idle_host(home, import_each) if plugins else {}
+
+
+def _running_findings(plugin_id: str, status: dict[str, Any] | None) -> Iterator[Finding]:
+    plugin = _word(plugin_id)
+    if status is None:
+        yield Finding("error", plugin_id, "The running host has not loaded it.", f"plugbay reload {plugin}")
+        return
+    if status["state"] == "disabled":
+        yield Finding("warning", plugin_id, "It is disabled.", f"plugbay enable {plugin}")
+    elif error := status["error"]:
+        yield Finding("error", plugin_id, error, _fix_for(error, plugin))
+    elif status.get("last_crash"):
+        yield Finding(
+            "warning", plugin_id, f"It has crashed: {status['last_crash']}", f"plugbay logs {plugin}"
+        )
+    yield from (Finding("warning", plugin_id, warning) for warning in status["warnings"])
+
+
+def _fix_for(error: str, plugin: str) -> str:
+    if "config" in error.lower():
+        return f"plugbay config {plugin} KEY VALUE"
+    return f"plugbay upgrade {plugin}, or mend it and run: plugbay reload {plugin}"
+
+
+def _word(value: object) -> str:
+    return shlex.quote(str(value))

@@ -1,0 +1,67 @@
+"""Reaches a home's installer: the daemon's if one runs, or else that of an idle host in this process."""
+
+import sys
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from plugbay_host.cli.client import Client, NoDaemon
+from plugbay_host.home import Home, HomeUnavailable
+from plugbay_host.terminal import printable
+
+if TYPE_CHECKING:
+    from plugbay_host.runtime.installer import Installer
+
+_T = TypeVar("_T")
+
+
+def commit(home: Home, token: str) -> Any:
+    with suppress(NoDaemon):
+        return Client(home.root).post("installs", token, "commit")
+    return asdict(in_idle_host(home, lambda installer: installer.commit(token)))
+
+
+def uninstall(home: Home, plugin_id: str, *, purge: bool) -> Any:
+    with suppress(NoDaemon):
+        return Client(home.root).delete("plugins", plugin_id, query=f"purge={purge}")
+    return asdict(in_idle_host(home, lambda installer: installer.uninstall(plugin_id, purge=purge)))
+
+
+def in_idle_host(home: Home, work: Callable[["Installer"], Awaitable[_T]]) -> _T:
+    import anyio
+
+    from plugbay_host.host import Host
+    from plugbay_host.logs import configure_logging
+
+    async def run() -> _T:
+        async with Host(home.root, idle=True) as host:
+            return await work(host.installer)
+
+    # The outcome is printed, and the plugin's own output is in its log.
+    configure_logging(json=False, level="critical")
+    return anyio.run(run)
+
+
+def settle(home: Home) -> None:
+    """Undo or finish what a killed install left, before anything reads the plugins' folders."""
+    from plugbay_host.plugins.install import exchange
+
+    if exchange.interrupted(home):
+        with suppress(HomeUnavailable), home.lock():  # A host that has the lock is still at work.
+            exchange.recover(home)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str], object]]:
+    """Yields a function that names the current step. Only a terminal is shown the bar."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda step: bar.update(task, description=printable(step, newline=" ")[:60])

@@ -1,0 +1,1 @@
+"""Bringing a plugin's files into a home and out of it. Nothing here runs plugin code."""

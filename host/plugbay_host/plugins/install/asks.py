@@ -1,0 +1,49 @@
+"""What a version asks for, read from its files without running them."""
+
+import re
+from itertools import islice
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from plugbay_host.plugins.environments import Needs
+from plugbay_host.plugins.install.receipts import Asks
+from plugbay_host.plugins.snapshot import Snapshot
+
+_MAX_HOSTS = 50
+_NETWORK = re.compile(
+    rb"\b(?:from|import)[ \t][\w., \t]{0,200}?\b(?:aiohttp|httpx|requests|urllib3|urllib\.request|urlopen"
+    rb"|http\.client|socket|websockets?|openai|grpc|curl_cffi|playwright|smtplib|ftplib|redis)\b"
+    rb"|\basyncio\.(?:open_connection|start_server)\b"
+)
+_HOST = re.compile(rb"""["'](?:https?|wss?)://((?:[A-Za-z0-9-]{1,63}\.){1,8}[A-Za-z0-9]{1,63}|localhost)""")
+
+
+def asks_of(snapshot: Snapshot, needs: Needs) -> Asks:
+    return Asks(
+        capabilities=sorted(snapshot.manifest.capabilities),
+        packages=list(needs.packages),
+        network=any(map(_NETWORK.search, snapshot.sources.values())),
+    )
+
+
+def hosts_named(snapshot: Snapshot) -> list[str]:
+    found = (
+        match[1].decode().lower() for code in snapshot.sources.values() for match in _HOST.finditer(code)
+    )
+    return sorted(islice(dict.fromkeys(found), _MAX_HOSTS))
+
+
+def beyond(asks: Asks, agreed: Asks) -> Asks:
+    """Another version of a package that was agreed to is nothing new."""
+    packages = set(map(_package, agreed.packages))
+    return Asks(
+        capabilities=sorted(set(asks.capabilities) - set(agreed.capabilities)),
+        packages=[package for package in asks.packages if _package(package) not in packages],
+        network=asks.network and not agreed.network,
+    )
+
+
+def _package(requirement: str) -> tuple[str, frozenset[str]]:
+    parsed = Requirement(requirement)
+    return canonicalize_name(parsed.name), frozenset(parsed.extras)

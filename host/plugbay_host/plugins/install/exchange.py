@@ -1,0 +1,235 @@
+"""Puts one version's files in place of another's, in a way that can be undone or finished after a kill.
+
+The plugin's folder itself stays, and so does all its data: the running version holds files there open, and
+its sandbox knows that very folder. Only shipped files move, each by a rename, and a journal says which.
+Every step can be run again, so `recover` just repeats the undoing or the finishing.
+"""
+
+import shutil
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from plugbay_host.home import Home
+from plugbay_host.plugins.config_file import CONFIG_NAME
+from plugbay_host.plugins.discovery import is_code
+from plugbay_host.plugins.install.receipts import Receipt, records_of, save, write_receipt
+from plugbay_host.plugins.install.tree import Digests, InstallError, Tree
+
+# In `plugins/`, because a rename cannot leave its file system. Discovery skips dot folders.
+_WORK_PREFIX = ".exchange-"
+# While one of these exists, a database has changes that its own file does not show.
+_SQLITE_LOGS = ("-wal", "-journal")
+
+
+class _Journal(BaseModel):
+    receipt: Receipt
+    # What was shipped before.
+    shipped: Digests
+    incoming: list[str] = []
+    outgoing: list[str] = []
+    # Files that the old version may read until the new one serves.
+    outgoing_last: list[str] = []
+    is_new_folder: bool = False
+    committed: bool = False
+
+
+class Exchange:
+    def __init__(self, home: Home, journal: _Journal) -> None:
+        self._home, self._journal = home, journal
+        receipt = journal.receipt
+        self._records = records_of(home, receipt.id)
+        self._work = home.plugins / f"{_WORK_PREFIX}{receipt.id}"
+        self._live = Tree(home.plugins / receipt.folder)
+        self._new, self._old = Tree(self._work / "new"), Tree(self._work / "old")
+        # Shipped files that were not put in place, because the plugin's own stand there.
+        self.kept: list[str] = []
+
+    @classmethod
+    def to(cls, home: Home, receipt: Receipt, previous: Receipt | None) -> "Exchange":
+        """A receipt without files makes it an uninstall."""
+        return cls(home, _Journal(receipt=receipt, shipped=previous.files if previous else {}))
+
+    @property
+    def moves_assets(self) -> bool:
+        return not all(map(self._is_code, self._journal.outgoing))
+
+    def begin(self, files: Path | None, being_written: Collection[str] = ()) -> None:
+        """Bring in the tree `files`. Afterwards call `commit` or `undo`, even if this raises."""
+        journal = self._journal
+        self._work.mkdir(parents=True, exist_ok=True)
+        if files:
+            shutil.move(files, self._new.root)
+        journal.is_new_folder = files is not None and not self._live.root.exists()
+        if journal.is_new_folder:
+            self._save()
+            self._new.root.rename(self._live.root)
+            return
+        self._choose(being_written)
+        self._save()
+        incoming, outgoing = set(journal.incoming), set(journal.outgoing)
+        for name in sorted(outgoing - incoming):
+            self._take_out(name)
+            self._live.prune(name)
+        for name in journal.incoming:
+            if name in outgoing:
+                self._take_out(name)
+            if not self._live.has(name):
+                self._new.move(name, self._live)
+
+    def commit(self) -> Path | None:
+        """Returns the folder that keeps replaced files that were not as shipped, if there were any."""
+        journal = self._journal
+        journal.committed = True
+        self._save()
+        for name in journal.outgoing_last:
+            if self._is_as_shipped(self._live, name):
+                self._take_out(name)
+                self._live.prune(name)
+        edited = []
+        for name in list(self._old.names()):
+            if self._old.digest(name) != journal.shipped.get(name, ""):
+                if self._is_code(name) or not self._give_back(name):
+                    edited.append(name)
+        saved = self._set_aside(edited)
+        write_receipt(self._home, journal.receipt)
+        if not journal.receipt.files:
+            _remove_if_empty(self._live.root)
+        self._end()
+        return saved
+
+    def undo(self) -> None:
+        journal = self._journal
+        if journal.is_new_folder and self._live.root.exists():
+            # The one rename has happened, so the new version is whole.
+            self.commit()
+            return
+        for name in journal.incoming:
+            placed = not self._new.has(name) and self._live.has(name)
+            if placed and (self._is_code(name) or self._live.digest(name) == journal.receipt.files[name]):
+                self._live.move(name, self._new)
+                self._live.prune(name)
+        for name in journal.outgoing:
+            if self._old.has(name) and not self._live.has(name) and not self._live.obstacle(name):
+                self._old.move(name, self._live)
+        self._set_aside(list(self._old.names()))
+        self._end()
+
+    def _choose(self, being_written: Collection[str]) -> None:
+        journal, live, wanted = self._journal, self._live, self._journal.receipt.files
+
+        def may_go(name: str) -> bool:
+            return self._is_code(name) or (name not in being_written and self._is_as_shipped(live, name))
+
+        # With no record of what was shipped, all code is taken to be the old version's.
+        before = journal.shipped or filter(self._is_code, live.names())
+        needed = {str(parent) for name in wanted for parent in Path(name).parents}
+        for name in before:
+            if name not in wanted and live.has(name) and may_go(name):
+                in_the_way = name in needed or any(str(parent) in wanted for parent in Path(name).parents)
+                (journal.outgoing if self._is_code(name) or in_the_way else journal.outgoing_last).append(
+                    name
+                )
+        leaving = set(journal.outgoing)
+        for name, digest in wanted.items():
+            if (obstacle := live.obstacle(name)) and obstacle not in leaving:
+                if self._is_code(name):
+                    raise InstallError(
+                        f"{live.root / obstacle}: is a link or a file, and the new version needs a folder "
+                        "there. Move it away, then try again."
+                    )
+                self.kept.append(name)
+            elif not live.has(name):
+                journal.incoming.append(name)
+            elif live.digest(name) != digest:
+                if may_go(name):
+                    journal.outgoing.append(name)
+                    journal.incoming.append(name)
+                elif any(gone.startswith(f"{name}/") for gone in leaving):
+                    journal.incoming.append(name)
+                elif name != CONFIG_NAME and digest != journal.shipped.get(name):
+                    self.kept.append(name)
+
+    def _is_code(self, name: str) -> bool:
+        return is_code(self._live.root, name)
+
+    def _is_as_shipped(self, tree: Tree, name: str) -> bool:
+        return (
+            name != CONFIG_NAME
+            and tree.digest(name) == self._journal.shipped.get(name, "")
+            and not any(tree.has(name + suffix) for suffix in _SQLITE_LOGS)
+        )
+
+    def _take_out(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            self._live.move(name, self._old)
+
+    def _give_back(self, name: str) -> bool:
+        """The old version wrote to the file as it was being moved, which makes it data after all."""
+        is_free = not self._live.has(name) and not self._live.obstacle(name)
+        if is_free or self._live.digest(name) == self._journal.receipt.files.get(name, ""):
+            self._old.move(name, self._live)
+            return True
+        return False
+
+    def _set_aside(self, names: list[str]) -> Path | None:
+        aside = self._records / "replaced"
+        for name in names:
+            if self._old.digest(name):
+                (aside / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(self._old.root / name, aside / name)
+        return aside if names else None
+
+    def _save(self) -> None:
+        save(self._records / "journal.json", self._journal)
+
+    def _end(self) -> None:
+        (self._records / "journal.json").unlink(missing_ok=True)
+        shutil.rmtree(self._work, ignore_errors=True)
+
+
+def interrupted(home: Home) -> list[Path]:
+    return sorted(home.state.glob("installs/*/journal.json"))
+
+
+def recover(home: Home) -> None:
+    """Settle what a killed process left half done. Hold the home's lock."""
+    for path in interrupted(home):
+        journal = _Journal.model_validate_json(path.read_bytes())
+        exchange = Exchange(home, journal)
+        if journal.committed:
+            exchange.commit()
+        else:
+            exchange.undo()
+    for work in home.plugins.glob(f"{_WORK_PREFIX}*"):
+        shutil.rmtree(work, ignore_errors=True)
+
+
+def purge(home: Home, plugin_id: str, folder: Path | None) -> list[str]:
+    """Delete all that is the plugin's. Returns what could not be deleted, each with its reason."""
+    left: list[str] = []
+
+    def delete(path: Path) -> None:
+        try:
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path, ignore_errors=True)
+                if path.exists():
+                    shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
+        except OSError as error:
+            left.append(f"{path}: {error.strerror}")
+
+    for path in filter(None, (folder, home.data_dir(plugin_id), home.temp_dir(plugin_id))):
+        delete(path)
+    delete(home.snapshots / plugin_id)
+    if not left:  # Otherwise the receipt lets the operator purge again.
+        delete(records_of(home, plugin_id))
+    return left
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
