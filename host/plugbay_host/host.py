@@ -1,14 +1,27 @@
 """The library's entry point. It only puts the parts together, and starts and stops them in order."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any, Self
 
 import anyio
 
-from plugbay_host.capabilities import api, chat, component, config, gateway, llm, message, send
+from plugbay_host.agent.service import Agent
+from plugbay_host.capabilities import (
+    api,
+    chat,
+    component,
+    config,
+    frequency,
+    gateway,
+    llm,
+    maisaka,
+    message,
+    send,
+    tool,
+)
 from plugbay_host.capabilities.registry import Capabilities
 from plugbay_host.chat.service import Chat
 from plugbay_host.errors import PlugbayError, UnknownPlugin
@@ -20,6 +33,7 @@ from plugbay_host.routing.catalog import Catalog
 from plugbay_host.routing.events import Events
 from plugbay_host.routing.hook_points import HookPoint, built_in_points
 from plugbay_host.routing.hooks import Fired, Hooks
+from plugbay_host.routing.tools import Tools
 from plugbay_host.runtime.background import Background
 from plugbay_host.runtime.fleet import Fleet
 from plugbay_host.runtime.launchers import open_launcher
@@ -28,6 +42,7 @@ from plugbay_host.runtime.status import PluginStatus
 from plugbay_host.runtime.watcher import Watcher
 from plugbay_host.settings import load_settings
 from plugbay_host.store.database import Database
+from plugbay_host.store.history import Message
 from plugbay_host.store.plugins import PluginRecords
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
@@ -38,18 +53,29 @@ class Host:
     A plugin that is still installing packages after `packages.start_wait` joins later.
 
     It opens no port. With `watch=False`, changes on disk take effect only through `reload`.
+    `on_unconsumed` gets each message that no command took, as does the agent unless `agent=False`.
     """
 
-    def __init__(self, home: str | os.PathLike[str], *, watch: bool = True) -> None:
+    def __init__(
+        self,
+        home: str | os.PathLike[str],
+        *,
+        watch: bool = True,
+        agent: bool = True,
+        on_unconsumed: Callable[[Message], Awaitable[None]] | None = None,
+    ) -> None:
         self.home = Home(Path(home))
         self.settings = load_settings(self.home)
         self.logs = PluginLogs(self.home.logs)
         self.capabilities = Capabilities()
         self._watch = watch
+        self._with_agent = agent
+        self._on_unconsumed = on_unconsumed
         self._background = Background()
         self._catalog = Catalog()
         self._hooks = Hooks(self._catalog, self._background, built_in_points(self.settings.chat.hook_timeout))
         self._events = Events(self._catalog, self._background, self.settings)
+        self.tools = Tools(self._catalog, self._hooks, self.settings)
         self._running: tuple[Fleet, AsyncExitStack] | None = None
 
     async def __aenter__(self) -> Self:
@@ -70,6 +96,10 @@ class Host:
     def define_hook(self, name: str, *, timeout: float = 5.0, can_abort: bool = True) -> None:
         """Add a hook point. Do it before entering, or its subscribers are warned that it is unknown."""
         self._hooks.define(HookPoint(name, timeout, can_abort))
+
+    def hook_points(self) -> list[dict[str, Any]]:
+        """Every hook point, with its payload and subscribers."""
+        return self._hooks.describe()
 
     async def fire_hook(self, name: str, kwargs: Mapping[str, Any] | None = None) -> Fired:
         return await self._hooks.fire(name, dict(kwargs or {}))
@@ -139,10 +169,17 @@ class Host:
         self.chat = Chat(self.settings, database, self._catalog, self._hooks, self._events, self._background)
         for proxy in (chat.provide, gateway.provide, message.provide, send.provide):
             proxy(self.capabilities, self.chat)
+        self.chat.on_unconsumed = self._on_unconsumed
+        routing = self.tools, self._catalog, self._hooks, self._events
+        self.agent = Agent(self.chat, self.models, *routing, self._background, enabled=self._with_agent)
+        frequency.provide(self.capabilities, self.agent)
+        maisaka.provide(self.capabilities, self.agent)
+        tool.provide(self.capabilities, self.tools)
 
         await fleet.start()
         await self._events.emit("on_start", None)
         stack.push_async_callback(self._announce_stop)
+        stack.push_async_callback(self.agent.drain)
         await self.chat.resume()
         stack.push_async_callback(self.chat.drain)
         if self._watch:

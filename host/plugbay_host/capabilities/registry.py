@@ -31,10 +31,10 @@ class Capabilities:
         self._back_ends[declaration.capability_name] = (declaration, handler)
 
     def provides(self, declaration: type[_Call]) -> Callable[[_Handler], _Handler]:
-        """`provide` as a decorator."""
+        """A decorator for the host's own back ends. One that was set before the host started stays."""
 
         def register(handler: _Handler) -> _Handler:
-            self.provide(declaration, handler)
+            self._back_ends.setdefault(declaration.capability_name, (declaration, handler))
             return handler
 
         return register

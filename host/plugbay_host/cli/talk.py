@@ -84,7 +84,7 @@ def _exchange(client: Client, text: str, *, interactive: bool) -> bool:
     if said["error"]:
         print_error(said["error"])
     elif not said["replies"]:
-        typer.secho(_NO_ANSWER, dim=True, err=True)
+        typer.secho(printable(said["notice"] or _NO_ANSWER), dim=True, err=True)
     return not said["error"]
 
 
