@@ -68,6 +68,7 @@ class Context:
     def take_in_arrivals(self) -> None:
         self.entries += self._arrived
         self._arrived.clear()
+        del self.entries[: self._excess(self.entries, OVERFLOW)]
 
     def restore(self, earlier: Iterable[Entry]) -> None:
         """Put stored messages in front, except those that are here already."""

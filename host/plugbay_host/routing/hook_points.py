@@ -106,7 +106,7 @@ def _model_points() -> list[HookPoint]:
             "maisaka.replyer.after_response",
             "The model has written a reply.",
             "session_id response* output_items* retry* retry_reason* item_schema_version task_name"
-            f" requested_model_name reply_tool_args {attempt} {tokens}",
+            f" requested_model_name reply_tool_args reply_reason tool_calls {attempt} {tokens}",
         ),
         point(
             "maisaka.reply.before_post_process",
@@ -120,7 +120,9 @@ def _model_points() -> list[HookPoint]:
 def _agent_points() -> list[HookPoint]:
     call = "session_id plugin_id tool_name call_id user_id platform is_operator"
     return [
-        _unabortable("agent.chat.start", "The agent has opened a context for a chat.", "session_id"),
+        _unabortable(
+            "agent.chat.start", "The agent is about to take its first turn in a chat.", "session_id"
+        ),
         _unabortable("agent.chat.end", "The agent has dropped a chat's context.", "session_id reason"),
         _point(
             "agent.turn.start",

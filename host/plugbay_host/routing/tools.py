@@ -271,7 +271,7 @@ def _read_schemas(
     def read(component: Component) -> dict[str, Any] | str:
         try:
             return usable_schema(tool_schema(component.metadata))
-        except (ValueError, RecursionError) as error:
+        except (TypeError, ValueError, RecursionError) as error:
             return str(error)[:300]
 
     return {component: known.get(component) or read(component) for component in components}
@@ -292,7 +292,7 @@ def _describe(name: str, component: Component, schema: dict[str, Any]) -> Tool:
     metadata = component.metadata
     brief = str(metadata.get("brief_description") or metadata.get("description") or component.name)
     # The generated lines about parameters would only repeat the schema.
-    generated = build_tool_detailed_description(tool_schema(metadata))
+    generated = build_tool_detailed_description(schema)
     details = str(metadata.get("detailed_description") or "").removeprefix(generated).strip()
     description = brief if details in brief else f"{brief}\n{details}"
     if not component.name.isascii():
