@@ -20,6 +20,7 @@ from plugbay_host.capabilities import (
     maisaka,
     message,
     send,
+    statistics,
     tool,
 )
 from plugbay_host.capabilities.registry import Capabilities
@@ -169,6 +170,7 @@ class Host:
         self.chat = Chat(self.settings, database, self._catalog, self._hooks, self._events, self._background)
         for proxy in (chat.provide, gateway.provide, message.provide, send.provide):
             proxy(self.capabilities, self.chat)
+        statistics.provide(self.capabilities, database, self.models.usage, self.chat.chats)
         self.chat.on_unconsumed = self._on_unconsumed
         routing = self.tools, self._catalog, self._hooks, self._events
         self.agent = Agent(self.chat, self.models, *routing, self._background, enabled=self._with_agent)

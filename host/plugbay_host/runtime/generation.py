@@ -209,7 +209,9 @@ class Generation:
 
     # Calls into the plugin
 
-    async def invoke(self, component: Component, kwargs: dict[str, Any], timeout: float) -> Any:
+    async def invoke(
+        self, component: Component, kwargs: dict[str, Any], timeout: float, *, secret: str = ""
+    ) -> Any:
         """Run a handler. The component's own timeout, if it declares one, replaces `timeout`."""
         timeout = component.timeout or timeout
         params = [component.type, component.name, component.handler, kwargs, timeout]
@@ -218,7 +220,8 @@ class Generation:
         except CallFailed as error:
             failure = await self._explain(error, f"{component.type.lower()} {component.full_name}", timeout)
         if "traceback" in failure.details:
-            self.log("error", f"{component.name} raised:\n{failure.details['traceback']}".rstrip())
+            report = f"{component.name} raised:\n{failure.details['traceback']}".rstrip()
+            self.log("error", report.replace(secret, "[secret]") if secret else report)
         raise failure
 
     async def request(self, method: str, params: list[Any], timeout: float, doing: str) -> Any:
