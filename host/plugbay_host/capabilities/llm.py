@@ -8,7 +8,7 @@ from plugbay_host.capabilities.registry import Capabilities
 from plugbay_host.errors import PlugbayError
 from plugbay_host.models.items import from_prompt
 from plugbay_host.models.requests import Completion, Tokens
-from plugbay_host.models.service import Models, NoSuchModel
+from plugbay_host.models.service import Models, NoSuchModel, require_task
 from plugbay_host.runtime.generation import Generation
 from plugbay_host.settings.models import TASKS
 from plugbay_sdk.capabilities.base import Json
@@ -26,6 +26,9 @@ def provide(capabilities: Capabilities, models: Models) -> None:
         call: LlmGenerate | LlmGenerateWithTools, caller: Generation, tools: Sequence[Any]
     ) -> Json:
         task, model = _choice(call)
+        if not (call.prompt.strip() if isinstance(call.prompt, str) else call.prompt):
+            raise PlugbayError("The prompt is empty.")
+        require_task(task)
         try:
             completion = await models.generate(
                 from_prompt(call.prompt),

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Final
 from urllib.parse import urlsplit
 
+import anyio
 from pydantic import BaseModel, Field
 from pydantic_core import to_jsonable_python
 
@@ -112,7 +113,7 @@ class OpenAiClient:
         try:
             body = {**to_jsonable_python(target.model.extra_params), **fields, "model": target.model_id}
             # The library's own timeout is for each read, so a slow drip would never meet it.
-            async with asyncio.timeout(limit):
+            with anyio.fail_after(limit):
                 return await client.post(path, cast_to=object, body=body, **upload)
         except TimeoutError:
             raise ModelFailed(f"it did not answer within its timeout of {limit:g} s") from None
@@ -152,11 +153,17 @@ def _open(target: Target) -> "AsyncOpenAI":
         max_retries=provider.retries,
         timeout=openai.Timeout(None, connect=_CONNECT_SECONDS),
         http_client=openai.DefaultAsyncHttpxClient(
-            event_hooks={"request": [sign]},
+            event_hooks={"request": [sign], "response": [_spare_an_empty_account]},
             follow_redirects=False,  # The key would go along.
             trust_env=urlsplit(provider.base_url).hostname not in _LOOPBACK,  # No proxy for a local model.
         ),
     )
+
+
+async def _spare_an_empty_account(response: Any) -> None:
+    """This 429 means that the credit is used up, and no wait will help."""
+    if response.status_code == 429 and b"insufficient_quota" in await response.aread():
+        response.headers["x-should-retry"] = "false"
 
 
 def _max_tokens_parameter(target: Target) -> str:

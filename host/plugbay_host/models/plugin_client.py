@@ -89,7 +89,7 @@ class PluginClient:
         try:
             generation, handler = await self._admit(target)
             kwargs = {"operation": operation, "request": request}
-            return await generation.invoke(handler, kwargs, target.provider.timeout)
+            return await generation.invoke(handler, kwargs, target.provider.timeout, secret=target.api_key())
         except CallFailed as error:
             raise ModelFailed(error.message) from None
 

@@ -29,6 +29,10 @@ class Target:
     def model_id(self) -> str:
         return self.model.id or self.name
 
+    def cost(self, tokens: "Tokens") -> float:
+        prices = self.model
+        return (tokens.prompt_tokens * prices.price_in + tokens.completion_tokens * prices.price_out) / 1e6
+
     def api_key(self) -> str:
         variable = self.provider.api_key_env
         key = (os.environ.get(variable, "") if variable else self.provider.api_key.get_secret_value()).strip()

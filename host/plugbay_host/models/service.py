@@ -134,8 +134,7 @@ class Models:
 
     def _targets(self, task: str, model: str) -> list[Target]:
         settings = self._settings
-        if task not in TASKS:
-            raise NoSuchModel(f"There is no task {task[:80]!r}. The tasks are {', '.join(TASKS)}.")
+        require_task(task)
         known = settings.model_names()
         if not known:
             raise NoSuchModel(
@@ -175,7 +174,6 @@ class Models:
                     log.warning("A model failed", model=target.name, task=task, reason=reason)
                     failures.append(f"The model {target.name!r} failed: {reason}.")
                     continue
-                tokens, prices = answer.tokens, target.model
                 use = ModelUse(
                     timestamp=time.time(),
                     model_name=target.model_id,
@@ -185,17 +183,19 @@ class Models:
                     task_name=task,
                     request_type=payer,
                     time_cost=time.monotonic() - started,
-                    cost=(
-                        tokens.prompt_tokens * prices.price_in + tokens.completion_tokens * prices.price_out
-                    )
-                    / 1e6,
-                    **tokens.counts(),
+                    cost=target.cost(answer.tokens),
+                    **answer.tokens.counts(),
                 )
                 self.usage.record(use)
                 spent.tokens += use.total_tokens
                 spent.cost += use.cost
                 return answer
             raise ModelFailed(" ".join(failures))
+
+
+def require_task(task: str) -> None:
+    if task not in TASKS:
+        raise NoSuchModel(f"There is no task {task[:80]!r}. The tasks are {', '.join(TASKS)}.")
 
 
 def _first(*values: _T | None) -> _T | None:
