@@ -1,4 +1,4 @@
-"""The second step of an install, and removal: where a plugin's files and its running version change together."""
+"""The second step of an install, and removal: a plugin's files and its runner change together."""
 
 import asyncio
 from collections.abc import AsyncIterator, Coroutine
@@ -76,7 +76,7 @@ class Installer:
         await run_sync(self.staging.sweep)
 
     async def commit(self, token: str) -> Installed:
-        """A first install stays even if it does not load. A failed upgrade raises, with the old version back."""
+        """A first install stays even if it does not load. A failed upgrade is undone, and raises."""
         return await self._to_the_end(self._commit(token))
 
     async def uninstall(self, plugin_id: str, *, purge: bool = False) -> Removed:
@@ -161,7 +161,8 @@ class Installer:
             why = lifecycle.describe(cause if isinstance(cause, Exception) else error).rstrip(".")
             serves = " and still serves" if plugin.current else ""
             raise InstallError(
-                f"{found.id} {result.version} failed to load: {why}.\nThe old version is back in place{serves}."
+                f"{found.id} {result.version} failed to load: {why}.\n"
+                f"The old version is back in place{serves}."
             ) from None
         finally:
             if self._idle:

@@ -90,9 +90,9 @@ class Exchange:
                 self._live.prune(name)
         edited = []
         for name in list(self._old.names()):
-            if self._old.digest(name) != journal.shipped.get(name, ""):
-                if self._is_code(name) or not self._give_back(name):
-                    edited.append(name)
+            is_changed = self._old.digest(name) != journal.shipped.get(name, "")
+            if is_changed and (self._is_code(name) or not self._give_back(name)):
+                edited.append(name)
         saved = self._set_aside(edited)
         write_receipt(self._home, journal.receipt)
         if not journal.receipt.files:
