@@ -54,6 +54,9 @@ class Home:
     def data_dir(self, plugin_id: str) -> Path:
         return self.root / "data" / "plugins" / plugin_id
 
+    def tables_dir(self, plugin_id: str) -> Path:
+        return self.state / "tables" / plugin_id
+
     def temp_dir(self, plugin_id: str) -> Path:
         return self.root / "temp" / "plugins" / plugin_id
 

@@ -23,6 +23,7 @@ from plugbay_host.capabilities import (
     statistics,
     tool,
 )
+from plugbay_host.capabilities.back_ends import provide_back_ends
 from plugbay_host.capabilities.registry import Capabilities
 from plugbay_host.chat.service import Chat
 from plugbay_host.errors import PlugbayError, UnknownPlugin
@@ -41,6 +42,7 @@ from plugbay_host.runtime.launchers import open_launcher
 from plugbay_host.runtime.services import Services
 from plugbay_host.runtime.status import PluginStatus
 from plugbay_host.runtime.watcher import Watcher
+from plugbay_host.services.back_ends import BackEnds
 from plugbay_host.settings import load_settings
 from plugbay_host.store.database import Database
 from plugbay_host.store.history import Message
@@ -161,7 +163,6 @@ class Host:
         self._running = fleet, stack
         self.models = Models(self.settings.llm, database, self._catalog, self._background)
         stack.push_async_callback(self.models.close)
-        stack.push_async_callback(fleet.close)
 
         api.provide(self.capabilities, Apis(self._catalog, self.settings.runtime.call_timeout))
         component.provide(self.capabilities, self._catalog, fleet, self.settings)
@@ -170,6 +171,12 @@ class Host:
         self.chat = Chat(self.settings, database, self._catalog, self._hooks, self._events, self._background)
         for proxy in (chat.provide, gateway.provide, message.provide, send.provide):
             proxy(self.capabilities, self.chat)
+        self.back_ends = BackEnds(
+            self.home, self.settings, database, self.chat, self._hooks, self.models, self._background
+        )
+        provide_back_ends(self.capabilities, self.back_ends, self.chat, self._catalog)
+        stack.push_async_callback(self.back_ends.close)
+        stack.push_async_callback(fleet.close)
         statistics.provide(self.capabilities, database, self.models.usage, self.chat.chats)
         self.chat.on_unconsumed = self._on_unconsumed
         routing = self.tools, self._catalog, self._hooks, self._events

@@ -32,21 +32,22 @@ class Attachments:
 
     def _keep(self, segments: list[Segment]) -> None:
         for segment in segments:
-            if content := _decode(segment[BYTES]):
+            if content := from_base64(segment[BYTES]):
                 segment["hash"] = self._media.put(content)
             else:
                 del segment[BYTES]
 
     def _load(self, segments: list[Segment]) -> None:
         encoded = {
-            digest: _encode(self._media.get(digest) or b"") for digest in {s["hash"] for s in segments}
+            digest: to_base64(self._media.get(digest) or b"") for digest in {s["hash"] for s in segments}
         }
         for segment in segments:
             if encoded[segment["hash"]]:
                 segment[BYTES] = encoded[segment["hash"]]
 
 
-def _decode(encoded: str) -> bytes:
+def from_base64(encoded: str) -> bytes:
+    """Empty if it is not base64."""
     if "\n" in encoded:
         encoded = "".join(encoded.split())
     try:
@@ -58,7 +59,7 @@ def _decode(encoded: str) -> bytes:
         return b""
 
 
-def _encode(content: bytes) -> str:
+def to_base64(content: bytes) -> str:
     return "".join(
         binascii.b2a_base64(content[start : start + _PIECE], newline=False).decode()
         for start in range(0, len(content), _PIECE)

@@ -76,7 +76,8 @@ class Chat:
         self.chats = Chats(database)
         self.persons = Persons(database)
         self.history = History(database)
-        self.attachments = Attachments(Media(database.path.with_name("media")))
+        self.media = Media(database.path.with_name("media"))
+        self.attachments = Attachments(self.media)
         self.commands = Commands(catalog)
         self.gateways = Gateways(catalog, RouteHolders(database), settings)
         self._catalog = catalog

@@ -13,6 +13,14 @@ from plugbay_host.settings.models import LlmSettings
 from plugbay_host.settings.packages import PackageSettings
 from plugbay_host.settings.plugins import PluginSettings
 from plugbay_host.settings.runtime import RuntimeSettings
+from plugbay_host.settings.services import (
+    DbSettings,
+    EmojiSettings,
+    HistorySettings,
+    KnowledgeSettings,
+    NetworkSettings,
+    RenderSettings,
+)
 from plugbay_host.settings.table import Table
 
 MAX_SETTINGS_BYTES = 4 * 2**20
@@ -35,6 +43,12 @@ class Settings(Table):
     agent: AgentSettings = Field(default=AgentSettings(), description="The built-in agent.")
     tools: ToolSettings = Field(default=ToolSettings(), description="Which tool calls need an operator.")
     packages: PackageSettings = Field(default=PackageSettings(), description="Plugins' Python packages.")
+    db: DbSettings = Field(default=DbSettings(), description="Plugins' tables.")
+    emoji: EmojiSettings = Field(default=EmojiSettings(), description="The sticker store.")
+    history: HistorySettings = Field(default=HistorySettings(), description="How long messages are kept.")
+    knowledge: KnowledgeSettings = Field(default=KnowledgeSettings(), description="Long-term memory.")
+    network: NetworkSettings = Field(default=NetworkSettings(), description="Fetching for plugins.")
+    render: RenderSettings = Field(default=RenderSettings(), description="HTML to pictures.")
     plugins: dict[str, PluginSettings] = Field(default={}, description="Rules for single plugins, by id.")
 
     def for_plugin(self, plugin_id: str) -> PluginSettings:
