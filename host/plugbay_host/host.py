@@ -38,6 +38,7 @@ from plugbay_host.routing.hooks import Fired, Hooks
 from plugbay_host.routing.tools import Tools
 from plugbay_host.runtime.background import Background
 from plugbay_host.runtime.fleet import Fleet
+from plugbay_host.runtime.installer import Installer
 from plugbay_host.runtime.launchers import open_launcher
 from plugbay_host.runtime.services import Services
 from plugbay_host.runtime.status import PluginStatus
@@ -56,6 +57,7 @@ class Host:
     A plugin that is still installing packages after `packages.start_wait` joins later.
 
     It opens no port. With `watch=False`, changes on disk take effect only through `reload`.
+    With `idle=True` it starts no plugin: that is for using `installer` on a home that is not running.
     `on_unconsumed` gets each message that no command took, as does the agent unless `agent=False`.
     """
 
@@ -64,6 +66,7 @@ class Host:
         home: str | os.PathLike[str],
         *,
         watch: bool = True,
+        idle: bool = False,
         agent: bool = True,
         on_unconsumed: Callable[[Message], Awaitable[None]] | None = None,
     ) -> None:
@@ -72,6 +75,7 @@ class Host:
         self.logs = PluginLogs(self.home.logs)
         self.capabilities = Capabilities()
         self._watch = watch
+        self._idle = idle
         self._with_agent = agent
         self._on_unconsumed = on_unconsumed
         self._background = Background()
@@ -185,6 +189,10 @@ class Host:
         maisaka.provide(self.capabilities, self.agent)
         tool.provide(self.capabilities, self.tools)
 
+        self.installer = Installer(fleet, services, idle=self._idle)
+        await self.installer.recover()
+        if self._idle:
+            return
         await fleet.start()
         await self._events.emit("on_start", None)
         stack.push_async_callback(self._announce_stop)

@@ -8,13 +8,13 @@ from typing import Annotated
 
 import typer
 
-from plugbay_host.cli import author, config, daemon, hooks, knowledge, logs, operate, talk
+from plugbay_host.cli import author, config, daemon, doctor, hooks, install, knowledge, logs, operate, talk
 from plugbay_host.cli.options import HOME_HELP, HOME_VARIABLE
 from plugbay_host.cli.output import print_error
 from plugbay_host.errors import PlugbayError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for group in (daemon, talk, hooks, operate, logs, config, knowledge, author):
+for group in (daemon, talk, hooks, operate, logs, config, install, doctor, knowledge, author):
     app.add_typer(group.commands)
 
 

@@ -44,6 +44,9 @@ class Client:
     def post(self, *path: str, body: object = None) -> Any:
         return _read(self._request("POST", path, body=json.dumps(body)))
 
+    def delete(self, *path: str, query: str = "") -> Any:
+        return _read(self._request("DELETE", path, query))
+
     def stream(self, *path: str, query: str = "") -> Iterator[Any]:
         """Subscribes at once. The iterator raises `DaemonGone` when the daemon stops."""
         return _read_lines(self._request("GET", path, query))

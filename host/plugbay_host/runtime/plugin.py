@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
 from pathlib import Path
 from time import monotonic
@@ -151,6 +151,21 @@ class Plugin:
             for generation, call_id in parked:
                 generation.parked.discard(call_id)
 
+    async def reload_within(self, new_files: AbstractAsyncContextManager[object]) -> None:
+        """`new_files` puts the old ones back on failure. As one job, so the watcher finds nothing to do."""
+
+        async def job() -> None:
+            tried, error = self._tried, self._error
+            try:
+                async with new_files:
+                    await self._reload()
+            except PlugbayError:
+                self._tried = tried
+                self._error = error if self.current else self._error
+                raise
+
+        await self.jobs.run(job)
+
     async def rollback(self) -> None:
         await self.jobs.run(self._rollback)
 
@@ -188,6 +203,9 @@ class Plugin:
             if not self.holding:
                 self._slot.gate.close()
             self.jobs.submit(partial(self._recover_from_crash, generation))
+            if self.progress:  # Calls must not wait for the next version's install. It starts over.
+                self._provision.give_up()
+                self.jobs.submit(self._reload)
 
     def wrote_source(self, path: Path) -> None:
         if len(self._own_writes) < _MAX_OWN_WRITES:

@@ -4,7 +4,7 @@ import anyio
 from fastapi import FastAPI
 
 from plugbay_host.host import Host
-from plugbay_host.web import agent, chat, errors, logs, plugins, uploads
+from plugbay_host.web import agent, chat, errors, install, logs, plugins, uploads
 from plugbay_host.web.guard import API_PREFIX, Guard
 
 
@@ -15,7 +15,7 @@ def create_app(host: Host, token: str, closing: anyio.Event) -> FastAPI:
     )
     app.state.host = host
     app.state.closing = closing
-    for routes in (plugins, uploads, logs, chat, agent):
+    for routes in (install, plugins, uploads, logs, chat, agent):
         app.include_router(routes.router, prefix=API_PREFIX)
     errors.install_handlers(app)
     app.add_middleware(Guard, token=token)
