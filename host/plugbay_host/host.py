@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import anyio
 
+from plugbay_host.agent.built_in_tools import add_built_in_tools
 from plugbay_host.agent.service import Agent
 from plugbay_host.capabilities import (
     api,
@@ -185,6 +186,7 @@ class Host:
         self.chat.on_unconsumed = self._on_unconsumed
         routing = self.tools, self._catalog, self._hooks, self._events
         self.agent = Agent(self.chat, self.models, *routing, self._background, enabled=self._with_agent)
+        add_built_in_tools(self.tools, self.back_ends, self.chat.outbound)
         frequency.provide(self.capabilities, self.agent)
         maisaka.provide(self.capabilities, self.agent)
         tool.provide(self.capabilities, self.tools)

@@ -35,6 +35,11 @@ class Memory:
         # By model, the id up to which every passage has been offered to it.
         self._embedded: dict[str, int] = defaultdict(int)
 
+    @property
+    def is_in_use(self) -> bool:
+        """Whether anything has ever been stored."""
+        return self._index.path.exists()
+
     async def search(self, query: str, limit: int, scope: Scope) -> list[str]:
         """The best passages. If the embedding model fails, words alone decide."""
         asked = await self._hooks.fire(
@@ -47,7 +52,7 @@ class Memory:
                 pass
         query = query[:MAX_QUERY_CHARACTERS]
         results: list[str] = []
-        if query.strip() and self._index.path.exists():
+        if query.strip() and self.is_in_use:
             rankings = await self._index.by_words(query, scope), await self._by_meaning(query, scope)
             results = _fuse(*rankings)[: max(0, min(limit, CANDIDATES))]
         found = await self._hooks.fire(
