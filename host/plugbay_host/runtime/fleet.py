@@ -159,13 +159,13 @@ class Fleet:
             await plugin.suspend(State.STOPPED, "It was removed.")
         await self.release(plugin)
         await plugin.history.forget()
+        self._services.background.spawn(self._services.environments.collect())
 
     async def release(self, plugin: Plugin) -> None:
         """Stop a plugin and take it off the list, but remember its versions."""
         plugin.jobs.close()
         await plugin.close()
         del self.plugins[plugin.id]
-        self._services.background.spawn(self._services.environments.collect())
 
     def _discover(self, known: dict[str, str]) -> dict[str, Found]:
         folders = {self._services.home.plugins / name: plugin_id for name, plugin_id in known.items()}
