@@ -82,11 +82,10 @@ async def test_a_new_version_that_crashes_gives_way_to_the_one_before(plugins, s
 
 
 async def test_junk_on_the_wire_costs_only_that_runner(plugins, start):
-    plugins.write(ID, RUNS)
+    plugins.write(ID, RUNS, top="from plugbay_runner.system import sockets_and_written_files as sockets")
     host = await start()
-    wire = psutil.Process(host.status()[ID].pid).net_connections("unix")[0].fd
     with pytest.raises(CallFailed, match="not valid MessagePack"):
-        await run(host, f"os.write({wire}, b'\\xc1'), time.sleep(600)")
+        await run(host, "[os.write(each, b'\\xc1') for each in sockets()], time.sleep(600)")
     assert await run(host, "1") == 1
     assert "not valid MessagePack" in log_text(host, ID)
 

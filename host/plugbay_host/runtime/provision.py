@@ -23,10 +23,10 @@ class Provision:
                 return await self._environments.provide(snapshot, self._advance)
         finally:
             self.progress = None
-        raise PlugbayError("the install of its packages was given up, because the plugin is being stopped")
+        raise PlugbayError("the install of its packages was interrupted by a stop or a crash")
 
     def give_up(self) -> None:
-        """An install can take minutes, and stopping the plugin must not wait for it."""
+        """An install can take minutes, and a stop or a restart must not wait for it."""
         if self.progress:
             self._running.cancel()
 

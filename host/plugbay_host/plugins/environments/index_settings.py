@@ -12,6 +12,8 @@ from pathlib import Path
 from plugbay_host.errors import PlugbayError
 from plugbay_host.settings.packages import PackageSettings
 
+SYSTEM_PIP_CONF = Path("/etc/pip.conf")
+
 _PASSED = {"PATH", "HOME", "TMPDIR", "LANG", "NETRC", "LD_LIBRARY_PATH", "PYTHONHOME"}
 _PASSED |= {"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"}
 _PASSED_PREFIXES = ("UV_", "XDG_", "SSL_", "LC_")
@@ -60,7 +62,7 @@ class IndexSettings:
 def _pip_settings() -> dict[str, str]:
     """Later files win, as in https://pip.pypa.io/en/stable/topics/configuration/."""
     named = os.environ.get("PIP_CONFIG_FILE", "")
-    files = [*(folder / "pip/pip.conf" for folder in _system_folders()), Path("/etc/pip.conf")]
+    files = [*(folder / "pip/pip.conf" for folder in _system_folders()), SYSTEM_PIP_CONF]
     if not Path(named).is_file():
         files += [Path("~/.pip/pip.conf").expanduser(), _user_folder() / "pip/pip.conf"]
     files += [Path(sys.prefix, "pip.conf"), Path(named)]

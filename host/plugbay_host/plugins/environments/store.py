@@ -107,6 +107,7 @@ class Environments:
                 command = [sys.executable, "-I", "-S", "-c", _COMPILE, str(environment.path), str(done)]
                 with self.holding(environment):
                     await run_tool(command, {}, done.parent, lambda _: None)
+                await self.collect()  # It may have fallen out of use meanwhile.
 
     async def collect(self) -> None:
         """Remove what neither a plugin's folder nor its current or previous version needs."""
