@@ -1,7 +1,7 @@
 import asyncio
 import base64
 
-from agent.prompts import said, texts
+from agent.prompts import offered, said, texts
 from chat.mock_gateway import GROUP
 from kit import eventually
 from plugbay_host import Host
@@ -193,3 +193,16 @@ async def test_an_embedding_bot_replaces_the_agent_and_back_ends(plugins, gatewa
         assert "switched off" in (await maisaka(host, "reply.generate", "c", "x"))["error"]
         assert "does not fire agent.turn.start" in host.status()["t.m"].warnings[0]
     assert model.requests == []
+
+
+async def test_memory_and_stickers_become_tools_once_they_hold_something(bot, gateway, model):
+    host = await bot()
+    model.call("wait")
+    await host.chat.say("hello")
+    assert not {"search_memory", "send_emoji"} & offered(model.requests[0]).keys()
+    await gateway.ctx("knowledge.save", "The door code is 4711.", shared=True)
+    await host.back_ends.stickers.add(PNG, "happy", "test")
+    model.call("search_memory", {"query": "door code"}).call("send_emoji", {"emotion": "happy"}).reply("4711")
+    sticker, answer = (await host.chat.say("the code?")).replies
+    assert sticker["is_emoji"] and answer["processed_plain_text"] == "4711"
+    assert "The door code is 4711." in said(model.requests[-1])
