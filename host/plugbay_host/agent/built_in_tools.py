@@ -24,8 +24,6 @@ def add_built_in_tools(tools: Tools, back_ends: BackEnds, outbound: Outbound) ->
     async def send_emoji(arguments: dict[str, Any], requester: Requester) -> str:
         chat_id = requester.context()["chat_id"]
         sticker = await stickers.select(chat_id, arguments["emotion"])
-        if sticker is None:
-            raise PlugbayError("No sticker fits that.")
         if not (encoded := (await stickers.encoded([sticker])).get(sticker)):
             raise PlugbayError("That sticker's file is gone.")
         await outbound.send(chat_id, [read_segment({"type": "emoji", BYTES: encoded}, "sticker")])
