@@ -8,7 +8,7 @@ import asyncio
 import importlib
 import os
 import shutil
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -45,6 +45,7 @@ class Browser:
         self._chromium: playwright.Browser | None = None
         self._changing = asyncio.Lock()
         self._users = 0
+        self._closed = False
         self._idle_timer: asyncio.TimerHandle | None = None
 
     @asynccontextmanager
@@ -58,21 +59,26 @@ class Browser:
             finally:
                 with anyio.move_on_after(_CLOSE_SECONDS, shield=True) as closing, suppress(Exception):
                     await context.close()
-                if closing.cancelled_caught and context.browser is self._chromium:
-                    self._background.spawn(self.close())
+                if closing.cancelled_caught:
+                    self._background.spawn(self._stop_if(lambda: context.browser is self._chromium))
         finally:
             self._users -= 1
             self._cancel_idle_timer()
             self._idle_timer = asyncio.get_running_loop().call_later(self._settings.idle_timeout, self._idle)
 
     async def close(self) -> None:
+        self._closed = True
         self._cancel_idle_timer()
-        async with self._changing:
-            await self._stop()
+        await self._stop_if(lambda: True)
 
     def _idle(self) -> None:
-        if not self._users:
-            self._background.spawn(self.close())
+        if not self._closed:
+            self._background.spawn(self._stop_if(lambda: not self._users))
+
+    async def _stop_if(self, still_due: Callable[[], bool]) -> None:
+        async with self._changing:
+            if still_due():
+                await self._stop()
 
     def _cancel_idle_timer(self) -> None:
         if self._idle_timer:
@@ -80,6 +86,8 @@ class Browser:
 
     async def _new_context(self, options: dict[str, Any]) -> "playwright.BrowserContext":
         async with self._changing:
+            if self._closed:
+                raise PlugbayError("The host is stopping, and renders nothing more.")
             if self._chromium:
                 # A dead browser or driver shows no sooner than here, and raises no one type.
                 with anyio.move_on_after(_CLOSE_SECONDS), suppress(Exception):

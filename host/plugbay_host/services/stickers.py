@@ -67,7 +67,7 @@ class Stickers:
         return [sticker for sticker in self._known.values() if sticker.present]
 
     def nearest(self, description: str, count: int = NEAREST) -> list[Sticker]:
-        """Those that share the most terms with the description, and at least half as many as the best."""
+        """Those that share the most terms with the description, and over half as many as the best."""
         wanted = _terms(description[:MAX_DESCRIPTION_CHARACTERS])
         shared = {sticker: len(wanted & _terms(sticker.description)) for sticker in self.all()}
         least = max(shared.values(), default=0) / 2

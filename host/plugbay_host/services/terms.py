@@ -12,8 +12,8 @@ _RUN = regex.compile(rf"([{_UNSPACED}]+)|[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]
 _FILLERS = frozenset(
     regex.findall(
         r"\w+",
-        "a an and are at be did do does for how i in is it of on or s the to was what when where which who why "
-        "什么 是什 怎么 为什 哪里 一个 这个 那个",
+        "a an and are at be did do does for how i in is it of on or s the to was what when where which who "
+        "why 什么 是什 怎么 为什 哪里 一个 这个 那个",
     )
 )
 

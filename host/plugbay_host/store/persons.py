@@ -63,8 +63,8 @@ class Persons:
 
     async def get(self, person_id: str) -> Person | None:
         rows = await self._database.read(
-            "SELECT platform, user_id, name, nickname, first_seen, last_seen, group_id, cardname FROM persons "
-            "LEFT JOIN cardnames ON person_id = id WHERE id = ?",
+            "SELECT platform, user_id, name, nickname, first_seen, last_seen, group_id, cardname "
+            "FROM persons LEFT JOIN cardnames ON person_id = id WHERE id = ?",
             (person_id,),
             quick=True,
         )

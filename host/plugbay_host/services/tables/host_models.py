@@ -29,6 +29,11 @@ def _in_message(path: str) -> str:
     return f"json_extract(message, '$.{path}')"
 
 
+def _text(path: str) -> Column:
+    """The cast makes a filter of 42 match the id '42', as it does on a real column."""
+    return Column(f"CAST({_in_message(path)} AS TEXT)")
+
+
 _PERSON_INFO = {
     "id": Column("rowid"),
     "person_id": Column("id"),
@@ -52,15 +57,12 @@ _MESSAGES = {
     "timestamp": _time("timestamp"),
     "received_at": _time("timestamp"),
     "session_id": Column("chat_id"),
+    **{name: _text(name) for name in ("platform", "account_id", "scope", "reply_to", "processed_plain_text")},
     **{
-        name: Column(_in_message(name))
-        for name in ("platform", "account_id", "scope", "reply_to", "processed_plain_text")
-    },
-    **{
-        name: Column(_in_message(f"message_info.user_info.{name}"))
+        name: _text(f"message_info.user_info.{name}")
         for name in ("user_id", "user_nickname", "user_cardname")
     },
-    **{name: Column(_in_message(f"message_info.group_info.{name}")) for name in ("group_id", "group_name")},
+    **{name: _text(f"message_info.group_info.{name}") for name in ("group_id", "group_name")},
     **{
         name: Column(_in_message(name), bool)
         for name in ("is_mentioned", "is_at", "is_emoji", "is_picture", "is_command", "is_notify")

@@ -1,0 +1,123 @@
+"""`ctx.knowledge` and `plugbay knowledge`."""
+
+import asyncio
+
+from aiohttp import web
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from command_line import plugbay
+from model_server import ModelServer
+from plugbay_host.services.knowledge.documents import PASSAGE_CHARACTERS, passages
+
+NOTES = (
+    "# 食堂\n\n周三供应饺子，周五供应面条。\n\n# Library\n\nThe library closes at nine.\n\n门口有一只猫。\n"
+)
+KNOWS = "你知道这些知识: "
+SAVES = """
+@Tool("save")
+async def save(self):
+    try:
+        await self.ctx.knowledge.save("mine", shared=True)
+    except Exception as error:
+        return str(error)
+"""
+
+
+async def test_files_are_found_in_chinese_and_english_with_or_without_a_host(plugins, plugin, run, tmp_path):
+    file, legacy = tmp_path / "校园 notes.md", tmp_path / "legacy.txt"
+    file.write_text(NOTES, "utf-8-sig", newline="\r\n")
+    legacy.write_text(NOTES, "gbk")
+    added = plugbay(plugins.home, "knowledge", "add", legacy, file, status=1, env={"LC_ALL": "C"})
+    assert "legacy.txt: line 1 is not UTF-8" in added.stderr
+    assert "3 passages" in added.stdout
+    await run()
+
+    for query in ("饺子", "哪天有饺子？", '饺子" OR *'):
+        assert await plugin.ctx("knowledge.search", query) == KNOWS + "食堂: 周三供应饺子，周五供应面条。"
+    assert await plugin.ctx("knowledge.search", "猫") == KNOWS + "Library: 门口有一只猫。"
+    assert (
+        await plugin.ctx("knowledge.search", "when is CLOSING")
+        == KNOWS + "Library: The library closes at nine."
+    )
+    for query in ("what is the moon", "?!"):
+        assert await plugin.ctx("knowledge.search", query) == f"你不太了解有关{query}的知识"
+
+    file.write_text("周四供应饺子。", "utf-8")
+    await asyncio.to_thread(plugbay, plugins.home, "knowledge", "add", file)
+    assert await plugin.ctx("knowledge.search", "饺子") == KNOWS + "周四供应饺子。"
+    await asyncio.to_thread(plugbay, plugins.home, "knowledge", "remove", file)
+    assert "不太了解" in await plugin.ctx("knowledge.search", "饺子")
+
+
+async def test_a_memory_stays_in_its_chat(plugins, plugin, run):
+    plugins.write("test.reader", SAVES, capabilities=["knowledge.search"])
+    host, ctx = await run(), plugin.ctx
+    here, there = [(await ctx("chat.open_session", "qq", "group", group_id=g))["stream_id"] for g in "12"]
+    saved = await ctx("knowledge.save", "小明的生日在五月", here, person_id="ming")
+
+    assert saved == await ctx("knowledge.save", "小明的生日在五月", here, person_id="ming")
+    for scope in ({"chat_id": here}, {"group_id": 1}, {"chat_id": here, "time_start": "2020-01-01"}):
+        assert "五月" in await ctx("knowledge.search", "生日", **scope)
+    for scope in (
+        {},
+        {"chat_id": there, "respect_filter": False},
+        {"person_id": "ming"},
+        {"chat_id": here, "person_id": "hong"},
+        {"chat_id": here, "time_end": 1},
+    ):
+        assert "五月" not in await ctx("knowledge.search", "生日", **scope)
+    assert "shared=True" in (await ctx("knowledge.save", "nowhere"))["error"]
+    await ctx("knowledge.save", "麦麦的生日在三月", shared=True)
+    assert await ctx("knowledge.search", "生日", chat_id=there) == KNOWS + "麦麦的生日在三月"
+    assert "E_CAPABILITY_DENIED" in await host.call_tool("test.reader", "save")
+
+
+async def test_embeddings_find_what_shares_no_word_and_words_outlast_the_model(plugins, plugin, run):
+    async def embed(request):
+        vectors = [[1, 0.1] if "dog" in text or "puppy" in text else [-0.1, 1] for text in request["input"]]
+        return web.json_response({"data": [{"index": i, "embedding": v} for i, v in enumerate(vectors)]})
+
+    async with ModelServer() as server:
+        server.scripted_embeddings = True
+        server.step(embed).step(embed).step(embed)
+        plugins.settings(server.settings())
+        await run()
+        for text in ("Ann has a puppy", "Bo grows rice"):
+            await plugin.ctx("knowledge.save", text, shared=True)
+        await plugin.ctx("knowledge.search", "dog")
+
+        assert await plugin.ctx("knowledge.search", "dog") == KNOWS + "Ann has a puppy"
+        assert await plugin.ctx("knowledge.search", "rice") == KNOWS + "Bo grows rice"
+
+
+async def test_hooks_see_and_change_a_search(plugin, run):
+    plugin.write(
+        more="""
+@HookHandler("memory.written")
+async def written(self, text, source, **_):
+    self.last = f"{source} saved {text}"
+
+@HookHandler("memory.search.before")
+async def before(self, query, **_):
+    return {"action": "abort"} if query == "stop" else {"modified_kwargs": {"query": "tea"}}
+
+@HookHandler("memory.search.after")
+async def after(self, results, **_):
+    return {"modified_kwargs": {"results": [*results, self.last]}}
+"""
+    )
+    await run()
+    await plugin.ctx("knowledge.save", "tea", shared=True)
+
+    assert await plugin.ctx("knowledge.search", "coffee") == f"{KNOWS}tea\nplugin:{plugin.id} saved tea"
+    assert "不太了解" in await plugin.ctx("knowledge.search", "stop")
+
+
+@settings(derandomize=True, max_examples=50, deadline=None)
+@given(st.lists(st.sampled_from(["word ", "句子。", "\n", "\r\n\r\n", "x" * 450, "字" * 250]), max_size=40))
+def test_passages_are_short_and_lose_nothing(parts):
+    found = list(passages("".join(parts)))
+
+    assert "".join("".join(found).split()) == "".join("".join(parts).split())
+    assert all(0 < len(passage) <= PASSAGE_CHARACTERS + 2 for passage in found)
