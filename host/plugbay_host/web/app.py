@@ -15,7 +15,7 @@ def create_app(host: Host, token: str, closing: anyio.Event) -> FastAPI:
     )
     app.state.host = host
     app.state.closing = closing
-    for routes in (install, plugins, uploads, logs, chat, agent):
+    for routes in (install, uploads, plugins, logs, chat, agent):
         app.include_router(routes.router, prefix=API_PREFIX)
     errors.install_handlers(app)
     app.add_middleware(Guard, token=token)

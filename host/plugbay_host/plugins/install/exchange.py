@@ -225,6 +225,7 @@ def purge(home: Home, plugin_id: str, folder: Path | None) -> list[str]:
     for path in filter(None, (folder, home.data_dir(plugin_id), home.temp_dir(plugin_id))):
         delete(path)
     delete(home.snapshots / plugin_id)
+    delete(home.tables_dir(plugin_id))
     if not left:  # Otherwise the receipt lets the operator purge again.
         delete(records_of(home, plugin_id))
     return left
