@@ -75,10 +75,11 @@ class Fleet:
         await self[plugin_id].reload()
 
     async def inspect(
-        self, snapshot: Snapshot, config: ConfigData, environment: Environment | None
+        self, snapshot: Snapshot, config: ConfigData, environment: Environment | None = None
     ) -> Generation:
         """Prepare a generation only to see what it declares. It has ended when it is returned."""
         services = self._services
+        environment = environment or await services.environments.provide(snapshot)
         generation = Generation(0, snapshot, services.logs, services.capabilities, None, environment)
         try:
             await lifecycle.prepare(generation, config, services)
