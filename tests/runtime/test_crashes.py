@@ -5,8 +5,8 @@ import sys
 
 import psutil
 import pytest
-from kit import eventually, is_alive, log_text
 
+from kit import eventually, is_alive, log_text
 from plugbay_host import CallFailed, ErrorCode
 from plugbay_host.runtime.crashes import MAX_CRASHES, WINDOW, CrashBudget
 

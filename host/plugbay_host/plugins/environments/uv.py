@@ -16,7 +16,7 @@ from plugbay_host.settings.packages import PackageSettings
 from plugbay_runner import system
 
 # Takes one line for people about the step under way.
-Progress = Callable[[str], None]
+Progress = Callable[[str], object]
 
 _STEP = re.compile(r"(Resolved|Downloading|Downloaded|Building|Built|Prepared|Installed) ")
 _NOISE = re.compile(r"Using (CPython|Python)|warning: ")
