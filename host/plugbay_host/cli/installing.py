@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from plugbay_host.cli.client import Client, NoDaemon
+from plugbay_host.cli.output import print_problem
 from plugbay_host.home import Home, HomeUnavailable
 from plugbay_host.terminal import printable
 
@@ -49,11 +50,12 @@ def settle(home: Home) -> None:
 
     if exchange.interrupted(home):
         with suppress(HomeUnavailable), home.lock():  # A host that has the lock is still at work.
-            exchange.recover(home)
+            for problem in exchange.recover(home):
+                print_problem("warning", problem, err=True)
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[str], object]]:
+def progress_bar() -> Iterator[Callable[[str], None]]:
     """Yields a function that names the current step. Only a terminal is shown the bar."""
     if not sys.stderr.isatty():
         yield lambda _: None

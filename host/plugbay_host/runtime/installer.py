@@ -12,6 +12,7 @@ import psutil
 from anyio.to_thread import run_sync
 
 from plugbay_host.errors import PlugbayError, ReloadFailed, UnknownPlugin
+from plugbay_host.logs import get_logger
 from plugbay_host.plugins.config_file import ConfigError, ConfigFile, enabled_in
 from plugbay_host.plugins.discovery import Found
 from plugbay_host.plugins.install import exchange
@@ -30,6 +31,8 @@ from plugbay_host.runtime.services import Services
 from plugbay_host.runtime.status import State
 
 _T = TypeVar("_T")
+
+log = get_logger()
 
 
 @dataclass
@@ -65,14 +68,15 @@ class Installer:
     """An `idle` host runs no plugins, so a new version is loaded only for long enough to prove it."""
 
     def __init__(self, fleet: Fleet, services: Services, *, idle: bool) -> None:
-        self.staging = Staging(services.home, services.settings)
+        self.staging = Staging(services.home, services.settings, services.environments)
         self._home = services.home
         self._fleet = fleet
         self._services = services
         self._idle = idle
 
     async def recover(self) -> None:
-        await run_sync(exchange.recover, self._home)
+        for problem in await run_sync(exchange.recover, self._home):
+            log.error(problem)
         await run_sync(self.staging.sweep)
 
     async def commit(self, token: str) -> Installed:
@@ -99,7 +103,8 @@ class Installer:
 
     async def _inspect(self, folder: Path) -> Generation:
         snapshot = await run_sync(take_snapshot, folder)
-        return await self._fleet.inspect(snapshot, await Configuration(folder).read())
+        environment = await self._services.environments.provide(snapshot)
+        return await self._fleet.inspect(snapshot, await Configuration(folder).read(), environment)
 
     async def _to_the_end(self, work: Coroutine[Any, Any, _T]) -> _T:
         """The work goes on if the caller is cancelled, or is a plugin that is being replaced."""

@@ -10,7 +10,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from plugbay_host.home import Home
 from plugbay_host.plugins.config_file import CONFIG_NAME
@@ -50,6 +50,10 @@ class Exchange:
     @classmethod
     def to(cls, home: Home, receipt: Receipt, previous: Receipt | None) -> "Exchange":
         """A receipt without files makes it an uninstall."""
+        if (unsettled := records_of(home, receipt.id) / "journal.json").exists():
+            raise InstallError(
+                f"{unsettled}: an earlier install was cut short. Restart Plugbay to settle it."
+            )
         return cls(home, _Journal(receipt=receipt, shipped=previous.files if previous else {}))
 
     @property
@@ -59,7 +63,8 @@ class Exchange:
     def begin(self, files: Path | None, being_written: Collection[str] = ()) -> None:
         """Bring in the tree `files`. Afterwards call `commit` or `undo`, even if this raises."""
         journal = self._journal
-        self._work.mkdir(parents=True, exist_ok=True)
+        shutil.rmtree(self._work, ignore_errors=True)
+        self._work.mkdir(parents=True)
         if files:
             shutil.move(files, self._new.root)
         journal.is_new_folder = files is not None and not self._live.root.exists()
@@ -194,17 +199,26 @@ def interrupted(home: Home) -> list[Path]:
     return sorted(home.state.glob("installs/*/journal.json"))
 
 
-def recover(home: Home) -> None:
-    """Settle what a killed process left half done. Hold the home's lock."""
+def recover(home: Home) -> list[str]:
+    """Settle what a killed process left half done, and return what cannot be. Hold the home's lock."""
+    problems = []
     for path in interrupted(home):
-        journal = _Journal.model_validate_json(path.read_bytes())
-        exchange = Exchange(home, journal)
-        if journal.committed:
-            exchange.commit()
-        else:
-            exchange.undo()
-    for work in home.plugins.glob(f"{_WORK_PREFIX}*"):
+        try:
+            journal = _Journal.model_validate_json(path.read_bytes())
+            exchange = Exchange(home, journal)
+            if journal.committed:
+                exchange.commit()
+            else:
+                exchange.undo()
+        except (OSError, ValidationError) as error:
+            cause = error if isinstance(error, OSError) else "it is damaged"
+            problems.append(
+                f"{path}: an interrupted install cannot be settled: {cause}. Mend that, or delete this "
+                f"file and run: plugbay upgrade {path.parent.name}"
+            )
+    for work in () if problems else home.plugins.glob(f"{_WORK_PREFIX}*"):
         shutil.rmtree(work, ignore_errors=True)
+    return problems
 
 
 def purge(home: Home, plugin_id: str, folder: Path | None) -> list[str]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -11,13 +10,12 @@ from urllib.parse import unquote
 from anyio.to_thread import run_sync
 
 from plugbay_host.plugins.download import download, is_url, without_credentials
+from plugbay_host.plugins.environments import Progress
 from plugbay_host.plugins.install import git
 from plugbay_host.plugins.install.receipts import Origin
 from plugbay_host.plugins.install.tree import InstallError
 from plugbay_host.plugins.install.unpack import MAX_ARCHIVE_BYTES, copy_folder, unpack_zip
 from plugbay_host.plugins.market import Market
-
-Progress = Callable[[str], object]
 
 _MARKET_ID = re.compile(r"\w[^/\\:]*")
 

@@ -20,7 +20,7 @@ from pydantic import BaseModel
 from plugbay_host.errors import PlugbayError, UnknownPlugin
 from plugbay_host.home import Home
 from plugbay_host.plugins.discovery import Found, discover, is_plugin_folder, is_reserved
-from plugbay_host.plugins.environments import Environments, Needs, requirements_of
+from plugbay_host.plugins.environments import Environments, Needs, Progress, requirements_of
 from plugbay_host.plugins.install.asks import asks_of, beyond, hosts_named
 from plugbay_host.plugins.install.receipts import (
     Asks,
@@ -31,7 +31,7 @@ from plugbay_host.plugins.install.receipts import (
     read_receipt,
     save,
 )
-from plugbay_host.plugins.install.sources import Fetched, Progress, Source, fetch, parse_source
+from plugbay_host.plugins.install.sources import Fetched, Source, fetch, parse_source
 from plugbay_host.plugins.install.tree import Digests, InstallError, Tree
 from plugbay_host.plugins.market import Market
 from plugbay_host.plugins.snapshot import ENTRY_POINT, Snapshot, take_snapshot
@@ -76,11 +76,11 @@ class Staged:
 
 
 class Staging:
-    def __init__(self, home: Home, settings: Settings) -> None:
+    def __init__(self, home: Home, settings: Settings, environments: Environments | None = None) -> None:
         self.market = Market(home, settings.install.market)
         self._home = home
         self._settings = settings.install
-        self._environments = Environments(home, settings)
+        self._environments = environments or Environments(home, settings)
         self._root = home.state / "staging"
 
     async def stage(
