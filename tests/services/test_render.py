@@ -54,7 +54,7 @@ async def test_pictures_are_bounded_and_the_browser_is_kept_and_replaced(configu
         940,
     )
     assert "max_megapixels" in size(await render('<p style="height: 90000px">'))
-    assert "#absent" in size(await render(CARD, selector="#absent", render_timeout_ms=1000))
+    assert "Timeout" in size(await render(CARD, selector="#absent", render_timeout_ms=300))
     assert "Timeout" in size(await render("<script>for (;;);</script>", render_timeout_ms=300))
     assert browser_processes()[:2] == first
 

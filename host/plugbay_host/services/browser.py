@@ -95,8 +95,8 @@ class Browser:
             await self._stop()
             # Half started, it would be a process that nobody knows of.
             with anyio.CancelScope(shield=True):
-                self._chromium = await self._start()
-            return await self._chromium.new_context(**options)
+                chromium = self._chromium = await self._start()
+            return await chromium.new_context(**options)
 
     async def _start(self) -> "playwright.Browser":
         try:

@@ -74,7 +74,8 @@ class History:
         )
         for digest in _MEDIA_HASH.findall(encoded):
             self._database.defer(
-                "INSERT INTO media VALUES (?1, ?2) ON CONFLICT DO UPDATE SET last_used = max(last_used, ?2)",
+                "INSERT INTO media VALUES (?, ?) "
+                "ON CONFLICT (digest) DO UPDATE SET last_used = max(last_used, excluded.last_used)",
                 (digest, timestamp),
             )
         return row

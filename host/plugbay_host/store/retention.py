@@ -43,11 +43,11 @@ class Retention:
             await self._sweep_media(prefix, cutoff, now - MEDIA_GRACE_SECONDS)
 
     async def _sweep_media(self, prefix: str, cutoff: float, settled: float) -> None:
-        within = "digest BETWEEN ?1 AND ?1 || 'g'"
-        last_used = dict(await self._database.read(f"SELECT * FROM media WHERE {within}", (prefix,)))
+        within, ends = "digest BETWEEN ? AND ?", (prefix, f"{prefix}g")
+        last_used = dict(await self._database.read(f"SELECT * FROM media WHERE {within}", ends))
 
         def is_old(digest: str, written: float) -> bool:
             return written < settled and bool(last_used.get(digest, written) < cutoff)
 
         await anyio.to_thread.run_sync(self._media.remove, prefix, is_old)
-        await self._database.write(f"DELETE FROM media WHERE {within} AND last_used < ?2", (prefix, cutoff))
+        await self._database.write(f"DELETE FROM media WHERE {within} AND last_used < ?", (*ends, cutoff))
