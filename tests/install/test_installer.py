@@ -168,6 +168,25 @@ async def test_a_disabled_plugin_is_upgraded_and_stays_disabled(start, releases,
     assert (await host.enable(ID)).version == "3.0"
 
 
+async def test_a_broken_config_or_a_missing_plugin_does_not_bar_an_upgrade(start, plugins, releases, install):
+    host = await start()
+    await install(host, releases.zip("1.0", needs=["absent"]))
+    assert "absent" in (await install(host, releases.zip("2.0", needs=["absent"]))).error
+    plugins.put(ID, "config.toml", "[unclosed")
+    assert "config.toml" in (await install(host, releases.zip("3.0"))).error
+    assert host.status()[ID].version == "3.0"
+
+
+async def test_packages_that_cannot_be_had_leave_the_home_as_it_was(start, plugins, releases, install):
+    plugins.settings("[packages]\noffline = true")
+    host = await start()
+    await install(host, releases.zip("1.0"))
+    before = contents(plugins.home / "plugins"), host.status()
+    with pytest.raises(PlugbayError, match="acme-absent"):
+        await install(host, releases.zip("2.0", files={"requirements.txt": "acme-absent"}))
+    assert (contents(plugins.home / "plugins"), host.status()) == before
+
+
 async def test_no_planted_link_is_followed(start, plugins, releases, install, tmp_path):
     (outside := tmp_path / "outside").mkdir()
     (outside / "a.txt").write_text("1")

@@ -22,7 +22,7 @@ from plugbay_host.plugins.install.staging import Staged, Staging
 from plugbay_host.plugins.install.tree import InstallError
 from plugbay_host.plugins.snapshot import take_snapshot
 from plugbay_host.runtime import lifecycle
-from plugbay_host.runtime.configuration import Configuration
+from plugbay_host.runtime.configuration import ConfigData, Configuration
 from plugbay_host.runtime.fleet import Fleet, is_gateway
 from plugbay_host.runtime.generation import Generation, Phase
 from plugbay_host.runtime.history import History
@@ -31,6 +31,8 @@ from plugbay_host.runtime.services import Services
 from plugbay_host.runtime.status import State
 
 _T = TypeVar("_T")
+# Stands in for a broken config file, which must not keep a plugin from being upgraded.
+_UNREADABLE: dict[str, Any] = {}
 
 log = get_logger()
 
@@ -96,15 +98,13 @@ class Installer:
             return Examined(State.FAILED, lifecycle.describe(error))
 
     async def _is_disabled(self, found: Found) -> bool:
-        with suppress(ConfigError):
-            if not enabled_in(await run_sync(ConfigFile(found.folder).read)):
-                return True
-        return self._services.records.get(found.id).disabled
+        config = await _config_of(found.folder)
+        return self._services.records.get(found.id).disabled or not enabled_in(config or {})
 
     async def _inspect(self, folder: Path) -> Generation:
         snapshot = await run_sync(take_snapshot, folder)
         environment = await self._services.environments.provide(snapshot)
-        return await self._fleet.inspect(snapshot, await Configuration(folder).read(), environment)
+        return await self._fleet.inspect(snapshot, await _config_of(folder), environment)
 
     async def _to_the_end(self, work: Coroutine[Any, Any, _T]) -> _T:
         """The work goes on if the caller is cancelled, or is a plugin that is being replaced."""
@@ -154,9 +154,11 @@ class Installer:
         plugin = self._fleet.plugins.get(found.id) or self._fleet.add(found)
         try:
             await plugin.jobs.idle()
-            if self._idle or plugin.state in (State.DISABLED, State.INACTIVE):
+            if self._idle or (plugin.current is None and await self._is_held_up(found, staged)):
                 async with self._exchanging(staged, result, plugin):
-                    await self._prove(plugin)
+                    await self._prove(plugin, staged)
+                if not self._idle:
+                    plugin.start()
             else:
                 await self._swap(plugin, staged, result)
         except InstallError:
@@ -174,14 +176,21 @@ class Installer:
                 with anyio.CancelScope(shield=True):
                     await self._fleet.release(plugin)
 
-    async def _prove(self, plugin: Plugin) -> None:
+    async def _is_held_up(self, found: Found, staged: Staged) -> bool:
+        """Whether something other than its code keeps the new version from serving."""
+        needed = [self._fleet.plugins.get(need) for need in staged.plan.needs_plugins]
+        return (
+            not all(plugin and plugin.current for plugin in needed)
+            or await _config_of(found.folder) is _UNREADABLE
+            or await self._is_disabled(found)
+        )
+
+    async def _prove(self, plugin: Plugin, staged: Staged) -> None:
         """Try a version that is not going to serve now: import it, and run `on_load` where that is safe."""
         candidate = await self._inspect(plugin.found.folder)
         # A gateway would connect, and take messages that nothing is there to answer.
-        needs_others = (
-            candidate.manifest.plugin_dependencies or candidate.manifest.is_adapter or is_gateway(candidate)
-        )
-        if self._idle and not needs_others and not await self._is_disabled(plugin.found):
+        connects = candidate.manifest.is_adapter or is_gateway(candidate)
+        if self._idle and not connects and not await self._is_held_up(plugin.found, staged):
             try:
                 await plugin.reload()
             except ReloadFailed:
@@ -305,6 +314,13 @@ class Installer:
     async def _scan(self) -> None:
         if not self._idle:
             await self._fleet.scan()
+
+
+async def _config_of(folder: Path) -> ConfigData:
+    try:
+        return await Configuration(folder).read()
+    except ConfigError:
+        return _UNREADABLE
 
 
 async def _unloaded(generation: Generation | None) -> None:
