@@ -2,12 +2,16 @@
 
 import asyncio
 import dis
+import gc
 import os
 import sys
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar
+
+from uvloop.loop import TimerHandle  # type: ignore[attr-defined]
 
 from plugbay_runner import system
 
@@ -16,6 +20,7 @@ _R = TypeVar("_R")
 
 _POOL_THREAD = "plugbay-pool"
 _WRITING = os.O_WRONLY | os.O_RDWR
+_NOT_STATE = (".py", ".pyc", "config.toml", "_manifest.json")
 _WRITE_EVENTS = frozenset({"open", "os.rename", "os.remove", "sqlite3.connect"})
 # All that `pass`, `...`, `return None` and a docstring compile to, in a plain or an async function.
 _IDLE_INSTRUCTIONS = frozenset(
@@ -43,6 +48,10 @@ class Holdings:
 
     def __init__(self, on_source_written: Callable[[str], None]) -> None:
         self.wrote = False
+        # Whether it looked for stored state, in its own `places` or the database, while it loaded.
+        self.read = False
+        self.places: tuple[str, ...] = ()
+        self._loading = False
         self._on_source_written = on_source_written
         self._own_tasks = asyncio.all_tasks()
         self._own_threads = set(threading.enumerate())
@@ -67,10 +76,48 @@ class Holdings:
     def may_have_written(self) -> bool:
         return self.wrote or system.had_children()
 
+    def has_timers(self, besides: object) -> bool:
+        """The loop does not list its timers. The collector does, and skips what the fork server froze."""
+        now = asyncio.get_running_loop().time()
+        timers = (found for found in gc.get_objects() if type(found) is TimerHandle and found is not besides)
+        return any(not timer.cancelled() and timer.when() > now for timer in timers)
+
+    def drop_listeners(self) -> None:
+        for descriptor in system.sockets_and_written_files() - self._own_descriptors:
+            system.stop_listening(descriptor)
+
+    def used_database(self, *, writing: bool) -> None:
+        self.read |= self._loading
+        self.wrote |= writing
+
+    @contextmanager
+    def noting_reads(self) -> Iterator[None]:
+        stat = os.stat
+
+        # Finding that a file is not there yet is a read too, and raises no audit event.
+        def noted_stat(path: Any, **options: Any) -> os.stat_result:
+            try:
+                return stat(path, **options)
+            except FileNotFoundError:
+                self._note_read(path)
+                raise
+
+        os.stat, self._loading = noted_stat, True
+        try:
+            yield
+        finally:
+            os.stat, self._loading = stat, False
+
+    def _note_read(self, target: Any) -> None:
+        if self._loading and not isinstance(target, int):
+            path = os.path.abspath(os.fsdecode(target))  # noqa: PTH100
+            self.read |= path.startswith(self.places) and not path.endswith(_NOT_STATE)
+
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
         if event not in _WRITE_EVENTS:
             return
         target = args[1] if event == "os.rename" else args[0]
+        self._note_read(target)
         if isinstance(target, int) or (event == "open" and not args[2] & _WRITING):
             return
         path = os.fsdecode(target)

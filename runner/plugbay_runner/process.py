@@ -1,11 +1,7 @@
 """A runner process from its first instruction to its last. Both launchers end up in `run`."""
 
 import asyncio
-import atexit
-import contextlib
 import faulthandler
-import gc
-import io
 import os
 import socket
 import sys
@@ -15,6 +11,7 @@ from typing import NamedTuple, NoReturn
 import uvloop
 
 from plugbay_runner import system
+from plugbay_runner.exit import exit_as_asked, exit_now
 from plugbay_runner.logs import forward_logging
 from plugbay_runner.session import Session
 
@@ -37,12 +34,11 @@ def run(inherited: Descriptors) -> NoReturn:
         loop.run_until_complete(Session.serve_on(socket.socket(fileno=inherited.wire)))
         code = 0
     except SystemExit as request:
-        print(f"The plugin called sys.exit({request.code!r}).", file=sys.stderr)
-        code = request.code if isinstance(request.code, int) else int(request.code is not None)
+        exit_as_asked(request)
     except BaseException:
         traceback.print_exc()
     finally:
-        _exit(code)
+        exit_now(code)
 
 
 def _adopt(inherited: Descriptors) -> None:
@@ -59,15 +55,3 @@ def _adopt(inherited: Descriptors) -> None:
     os.set_inheritable(inherited.lifeline, False)
     faulthandler.enable()
     forward_logging()
-
-
-def _exit(code: int) -> NoReturn:
-    """Keep what a normal exit would save, without waiting for threads the plugin left running."""
-    try:
-        atexit._run_exitfuncs()
-        for candidate in (*gc.get_objects(), sys.stdout, sys.stderr):
-            if type(candidate) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
-                with contextlib.suppress(OSError, ValueError):
-                    candidate.flush()
-    finally:
-        os._exit(code)

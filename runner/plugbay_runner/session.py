@@ -11,6 +11,7 @@ from time import monotonic
 from typing import Any, TypedDict
 
 from plugbay_runner.config import AppliedConfig, apply_config
+from plugbay_runner.exit import exit_as_asked
 from plugbay_runner.failures import plugin_failure
 from plugbay_runner.holdings import Holdings
 from plugbay_runner.instance import Instance, Refused
@@ -23,6 +24,7 @@ from plugbay_sdk.errors import CallFailed, ErrorCode
 # The host's call that the running code belongs to: its id and its deadline.
 _current_call: ContextVar[tuple[int | None, float]] = ContextVar("current_call", default=(None, 0.0))
 
+_DATABASE_READS = ("database.get", "database.count")
 _RELOADS = ("component.reload_plugin", "component.load_plugin")
 # The host bounds each step of these itself. Giving up sooner would make a retry do the work twice.
 _BOUNDED_BY_HOST = ("send.", "llm.", "api.call", *_RELOADS)
@@ -62,6 +64,7 @@ class Session:
             "load": self._load,
             "start": self._start,
             "stop": self._stop,
+            "finish": self._finish,
             "holdings": self._list_holdings,
             "configure": self._configure,
             "config_schema": self._config_schema,
@@ -98,8 +101,8 @@ class Session:
         function = self._instance.handler(kind, name, handler)
         try:
             return await self._instance.call(function, kwargs)
-        except Exception as error:
-            raise plugin_failure(error, self._folder) from None
+        except BaseException as error:
+            raise self._failure(error) from None
 
     async def _manage(self, call_id: int, method: str, params: list[Any]) -> Any:
         if method not in self._methods:
@@ -109,10 +112,15 @@ class Session:
             return await self._methods[method](*params)
         except Refused as refusal:
             raise CallFailed(ErrorCode.E_PLUGIN_ERROR, str(refusal)) from None
-        except Exception as error:
+        except BaseException as error:
             if isinstance(error, CallFailed) and error.code is ErrorCode.E_BAD_CONFIG:
                 raise
-            raise plugin_failure(error, self._folder) from None
+            raise self._failure(error) from None
+
+    def _failure(self, error: BaseException) -> CallFailed:
+        if isinstance(error, SystemExit):
+            exit_as_asked(error)
+        return plugin_failure(error, self._folder)
 
     async def _hello(self, host_version: int) -> int:
         return PROTOCOL_VERSION
@@ -126,7 +134,10 @@ class Session:
         use_environment(request["packages"])
         paths = PluginPaths(Path(request["data_dir"]), Path(request["temp_dir"]))
 
-        self._instance = instance = Instance(import_plugin(request["id"], self._folder, request["sources"]))
+        self._holdings.places = (str(self._folder), request["data_dir"], request["temp_dir"])
+        with self._holdings.noting_reads():
+            module = import_plugin(request["id"], self._folder, request["sources"])
+            self._instance = instance = Instance(module)
         instance.ask("_set_context", PluginContext(request["id"], self._call_host, paths))
         declared = {
             "config": await self._configure(request["config"]),
@@ -149,9 +160,15 @@ class Session:
         async with self._config_updates:
             await self._instance.lifecycle("on_config_update", scope, config, version)
 
-    async def _start(self) -> None:
+    async def _start(self) -> bool:
         self._started.set()
-        await self._instance.lifecycle("on_load")
+        with self._holdings.noting_reads():
+            await self._instance.lifecycle("on_load")
+        return self._holdings.read
+
+    async def _finish(self) -> None:
+        if running := set(self._peer.serving.values()) - {asyncio.current_task()}:
+            await asyncio.wait(running)
 
     async def _list_holdings(self) -> list[str]:
         held = {
@@ -184,6 +201,10 @@ class Session:
         leftovers = self._holdings.resources()
         if stubborn or from_import or self._instance.pool.jobs:
             leftovers.append("a task")
+        if self._holdings.has_timers(besides=self._peer.sweeper):
+            leftovers.append("a timer")
+        if leftovers and spared_calls:  # The process has to stay for those calls, but its ports must go.
+            self._holdings.drop_listeners()
         return {"failure": failure, "leftovers": leftovers}
 
     def _background_tasks(self) -> set[asyncio.Task[Any]]:
@@ -197,6 +218,8 @@ class Session:
             # Until then this may be a candidate that never serves, and it must leave no trace.
             await self._started.wait()
         call_id, deadline = _current_call.get()
+        if capability.startswith("database."):
+            self._holdings.used_database(writing=capability not in _DATABASE_READS)
         if timeout_ms is not None:
             timeout = timeout_ms / 1000
         elif capability.startswith(_BOUNDED_BY_HOST):

@@ -5,6 +5,7 @@ import fcntl
 import os
 import resource
 import signal
+import socket
 import stat
 import sys
 import threading
@@ -46,6 +47,14 @@ def sockets_and_written_files() -> set[int]:
             if stat.S_ISSOCK(mode) or (stat.S_ISREG(mode) and writable):
                 held.add(descriptor)
     return held
+
+
+def stop_listening(descriptor: int) -> None:
+    """Free a listening socket's port. The descriptor stays valid for the object that owns it."""
+    with contextlib.suppress(OSError), socket.socket(fileno=os.dup(descriptor)) as found:
+        if found.type == socket.SOCK_DGRAM or found.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
+            with socket.socket() as idle:
+                os.dup2(idle.fileno(), descriptor, inheritable=False)
 
 
 def has_children() -> bool:

@@ -131,3 +131,26 @@ async def test_no_runner_or_grandchild_outlives_a_killed_host(plugins, start, la
         await doomed.wait()
     await eventually(lambda: not any(is_alive(process.pid) for process in family), timeout=5)
     assert await run(await start(), "1") == 1
+
+
+async def test_a_plugin_that_cannot_restart_holds_up_no_hook_and_can_be_disabled(plugins, start, turnstile):
+    body = """
+async def on_load(self):
+    attempts = len(os.listdir())
+    Path(str(attempts)).touch()
+    if attempts > 1:
+        await self.ctx.knowledge.search("again")
+    assert attempts == 0
+
+@HookHandler("my.hook")
+async def hook(self, **_): os._exit(1)
+"""
+    plugins.write(ID, body)
+    host = await start(hooks=["my.hook"])
+    await host.fire_hook("my.hook")
+    await turnstile.reached("again")
+    assert not (await host.fire_hook("my.hook")).aborted
+    disabling = asyncio.create_task(host.disable(ID))
+    turnstile.open("again")
+    assert (await disabling).state == "disabled"
+    assert len(list(plugins.data(ID).iterdir())) == 3

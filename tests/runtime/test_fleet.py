@@ -97,3 +97,14 @@ async def test_disabling_outlasts_a_restart_and_enabling_shows_each_state(plugin
     assert states(host) == {"a.slow": "starting"}
     turnstile.open("loading")
     assert (await enabling).state == "serving"
+
+
+async def test_a_dependant_that_was_still_starting_stops_with_its_dependency(plugins, start, turnstile):
+    plugins.write("a.base")
+    host = await start()
+    plugins.write("b.top", "async def on_load(self): await self.ctx.knowledge.search('up')", needs=["a.base"])
+    await host.fleet.scan()
+    await turnstile.reached("up")
+    await host.disable("a.base")
+    turnstile.open("up")
+    await eventually(lambda: states(host)["b.top"] == "inactive")

@@ -4,7 +4,7 @@ import socket
 import pytest
 from kit import eventually, free_port, is_alive, log_text
 
-from plugbay_host import Host, ReloadFailed
+from plugbay_host import CallFailed, Host, ReloadFailed
 
 ID = "acme.subject"
 VERSION = """
@@ -361,3 +361,86 @@ async def test_stopping_the_host_does_not_wait_for_a_hung_candidate(plugins, tur
     with pytest.raises(ReloadFailed, match="being stopped"):
         await reload
     assert journal(plugins) == ["unload v1"]
+
+
+async def test_a_write_by_a_running_call_is_not_missed_by_an_overlap(plugins, start, turnstile):
+    keeps_a_list = """
+async def on_load(self):
+    self.items = Path("list").read_text() if Path("list").exists() else ""
+    await self.ctx.knowledge.search(VERSION)
+
+@Tool("add")
+async def add(self, item):
+    await self.ctx.knowledge.search(item)
+    self.items += item
+    Path("list").write_text(self.items)
+"""
+    for name in ("v1", "v2", "b"):
+        turnstile.open(name)
+    write(plugins, "v1", keeps_a_list)
+    host = await start()
+    running = asyncio.create_task(host.call_tool(ID, "add", {"item": "a"}))
+    await turnstile.reached("a")
+    write(plugins, "v2", keeps_a_list)
+    reload = asyncio.create_task(host.reload(ID))
+    await eventually(lambda: host.fleet[ID].holding or reload.done())
+    turnstile.open("a")
+    await asyncio.gather(running, reload)
+    await host.call_tool(ID, "add", {"item": "b"})
+    assert (plugins.data(ID) / "list").read_text() == "ab"
+
+
+async def test_a_handler_that_reloads_its_plugin_can_go_on_and_frees_its_port(plugins, start):
+    body = f"""
+async def on_load(self):
+    await asyncio.start_server(print, "127.0.0.1", {free_port()})
+    assert VERSION != "broken"
+
+@Tool("renew")
+async def renew(self):
+    answer = await self.ctx.component.reload_plugin(self.ctx.plugin_id)
+    return answer["success"], await self.ctx.config.get("bot.nickname")
+"""
+    write(plugins, "v1", body)
+    host = await start()
+    for version, success, serving in (("broken", False, "v1"), ("v2", True, "v2")):
+        write(plugins, version, body)
+        assert await host.call_tool(ID, "renew") == [success, "麦麦"]
+        assert await ask(host) == serving
+
+
+async def test_a_stuck_runner_makes_way_without_waiting_out_its_calls(plugins, start):
+    plugins.settings("runtime.drain_patience = 0.05\nruntime.unload_timeout = 0.2")
+    write(plugins, "v1", "@Tool('hang')\nasync def hang(self): Path('hung').touch(); time.sleep(600)")
+    host = await start()
+    hung = asyncio.create_task(host.call_tool(ID, "hang"))
+    await eventually((plugins.data(ID) / "hung").exists)
+    write(plugins, "v2")
+    await host.reload(ID)
+    assert await ask(host) == "v2"
+    with pytest.raises(CallFailed, match="was stuck"):
+        await hung
+
+
+async def test_a_handler_that_timed_out_finishes_after_an_overlap(plugins, start, turnstile):
+    late = (
+        "@Tool('late', timeout_ms=50)\nasync def late(self): print(await self.ctx.knowledge.search('late'))"
+    )
+    write(plugins, "v1", late)
+    host = await start()
+    with pytest.raises(CallFailed, match="E_TIMEOUT"):
+        await host.call_tool(ID, "late")
+    await host.reload(ID)
+    turnstile.open("late")
+    await eventually(lambda: "passed" in log_text(host, ID))
+
+
+async def test_a_rollback_does_not_double_a_forgotten_timer(plugins, start):
+    write(plugins, "v1", HOLDS, "async def on_load(self): asyncio.get_running_loop().call_later(600, print)")
+    host = await start()
+    before = host.status()[ID].pid
+    write(plugins, "v2", LOAD_FAILS)
+    with pytest.raises(ReloadFailed):
+        await host.reload(ID)
+    assert not is_alive(before)
+    assert await ask(host) == "v1"

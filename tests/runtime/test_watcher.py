@@ -131,3 +131,15 @@ async def test_a_version_refused_for_its_config_loads_once_that_is_repaired(plug
     plugins.put(ID, "config.toml", "[plugin]\ncolour = 7\n")
     await eventually(lambda: status(host).error is None)
     assert await host.call_tool(ID, "facts") == [2, 1]
+
+
+async def test_the_plugins_folder_may_be_replaced_as_a_whole(plugins, start):
+    write(plugins)
+    host = await start(watch=True)
+    write(plugins, 2)
+    await eventually(lambda: status(host).generation == 2)
+    shutil.copytree(plugins.home / "plugins", plugins.home / "new")
+    (plugins.home / "plugins").rename(plugins.home / "old")
+    (plugins.home / "new").rename(plugins.home / "plugins")
+    write(plugins, 3)
+    await eventually(lambda: status(host).generation == 3)

@@ -113,11 +113,13 @@ class Chat:
 
     async def drain(self) -> None:
         """Call it before plugins unload. Finishes the messages begun; others wait for the next run."""
-        patience = self.settings.runtime.unload_timeout
+        limits = self.settings.runtime
+        # A message may be held by a swap that has yet to fail.
+        patience = limits.swap_timeout + limits.unload_timeout
         with anyio.move_on_after(patience) as scope:
             await self.inbound.drain()
         if scope.cancelled_caught:
-            log.warning(f"Some messages were not finished within {patience:g} s (runtime.unload_timeout).")
+            log.warning(f"Some messages were not finished within {patience:g} s.")
 
     async def say(self, text: str) -> Said:
         """Talk to the bot as the local operator. Returns once the message has been handled."""

@@ -16,7 +16,8 @@ from plugbay_host.runtime import lifecycle
 from plugbay_host.runtime.configuration import ConfigData
 from plugbay_host.runtime.generation import Generation
 from plugbay_host.runtime.history import History
-from plugbay_host.runtime.plugin import MustNotRun, Plugin
+from plugbay_host.runtime.loading import MustNotRun
+from plugbay_host.runtime.plugin import Plugin
 from plugbay_host.runtime.services import Services
 from plugbay_host.runtime.startup import wait_for_start
 from plugbay_host.runtime.status import State
@@ -117,9 +118,18 @@ class Fleet:
 
     async def stop_dependants(self, plugin_id: str) -> None:
         for dependant in self._dependants(plugin_id):
-            if dependant.current:
+            if dependant.holding and not dependant.current:
+                # It may be waiting for this very plugin, so it is not waited for in turn.
+                self._services.background.spawn(self._stop_when_started(dependant, self.plugins[plugin_id]))
+            elif dependant.current:
                 with suppress(PlugbayError):  # It is being stopped anyway.
                     await dependant.suspend(*_without(self.plugins[plugin_id]))
+
+    async def _stop_when_started(self, dependant: Plugin, needed: Plugin) -> None:
+        await dependant.settled()
+        if dependant.current and needed.state not in (State.SERVING, State.STARTING):
+            with suppress(PlugbayError):
+                await dependant.suspend(*_without(needed))
 
     def start_dependants(self, plugin_id: str) -> None:
         for dependant in self._dependants(plugin_id):

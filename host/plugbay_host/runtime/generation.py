@@ -168,7 +168,7 @@ class Generation:
 
     async def end(self, *, gracefully: bool = False) -> None:
         """Return once the process is gone, and its ports and locks with it."""
-        self.dismissed = self.dismissed or self.phase is not Phase.ENDED
+        self.dismissed = self.dismissed or not (self.ending or self.phase is Phase.ENDED)
         if gracefully and self.phase is not Phase.ENDED:
             self._peer.notify("exit", [])
             with anyio.move_on_after(_EXIT_GRACE):
@@ -276,15 +276,17 @@ class Generation:
         running = self._peer.pending.get(within) if within is not None else None
         parent: Cause | None = running[2] if running else None
         depth = parent.depth + 1 if parent else 1
-        if self.phase not in ACTIVE or depth > MAX_DEPTH or len(self._peer.serving) > _MAX_SERVED_AT_ONCE:
+        # A call that waited for a handover goes on after `on_unload`.
+        may_call = self.phase in ACTIVE or (running is not None and self.lifecycle_call is not None)
+        if not may_call or depth > MAX_DEPTH or len(self._peer.serving) > _MAX_SERVED_AT_ONCE:
             raise CallFailed(
-                ErrorCode.E_METHOD_NOT_ALLOWED, f"{capability} was refused: {self._refusal(depth)}"
+                ErrorCode.E_METHOD_NOT_ALLOWED, f"{capability} was refused: {self._refusal(may_call, depth)}"
             )
         current_cause.set(Cause(self, within, parent, depth))
         return await self._capabilities(self, capability, args)
 
-    def _refusal(self, depth: int) -> str:
-        if self.phase not in ACTIVE:
+    def _refusal(self, may_call: bool, depth: int) -> str:
+        if not may_call:
             return f"generation {self.number} of {self.plugin_id} is not loaded."
         if depth > MAX_DEPTH:
             return f"calls are nested more than {MAX_DEPTH} deep. Look for a handler that causes itself."

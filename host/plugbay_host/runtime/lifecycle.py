@@ -1,6 +1,7 @@
 """The steps of one generation's life. `swap` puts those of two generations in order."""
 
 import asyncio
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -97,10 +98,26 @@ async def _run(generation: Generation, services: Services, connected: asyncio.Fu
         await generation.run(launcher, connected)
 
 
-async def load(generation: Generation, timeout: float, setting: str) -> None:
+async def load(generation: Generation, timeout: float, setting: str) -> bool:
+    """Run `on_load`. Return whether the plugin has looked at its stored state by then."""
     generation.enter(Phase.LOADING)
-    await generation.request("start", [], timeout, f"on_load (runtime.{setting})")
+    answer = await generation.request("start", [], timeout, f"on_load (runtime.{setting})")
     generation.enter(Phase.LOADED)
+    return answer is True
+
+
+async def responds(generation: Generation, timeout: float) -> bool:
+    try:
+        await generation.request("hello", [PROTOCOL_VERSION], timeout, "handshake")
+    except CallFailed:
+        return False
+    return True
+
+
+async def finish(generation: Generation, timeout: float) -> None:
+    """Wait, for a while, for handlers whose callers have timed out."""
+    with suppress(CallFailed):
+        await generation.request("finish", [], timeout, "last handlers")
 
 
 async def configure(generation: Generation, config: dict[str, Any] | None, timeout: float) -> AcceptedConfig:
@@ -139,7 +156,8 @@ async def holdings(generation: Generation) -> list[str]:
 async def unload(generation: Generation, timeout: float) -> None:
     """Run `on_unload`. Afterwards the generation holds nothing: it stands by, or it has ended."""
     if generation.phase is not Phase.LOADED:
-        await generation.end()
+        if generation.phase is not Phase.STANDBY:
+            await generation.end()
         return
     generation.enter(Phase.UNLOADING)
     try:
@@ -154,14 +172,21 @@ async def unload(generation: Generation, timeout: float) -> None:
         case {"failure": str(traceback)}:
             generation.log("error", f"on_unload raised:\n{traceback}".rstrip())
     match answer:
-        # Ending the process would fail a call that waits for this very swap.
-        case {"leftovers": [_, *_] as leftovers} if not generation.parked:
+        case {"leftovers": [_, *_] as leftovers}:
             generation.log("info", f"on_unload left {' and '.join(map(str, leftovers))}; ending the runner.")
-            await generation.end(gracefully=True)
+            generation.dismissed = True
+            # A call that waits for this very swap keeps the process until it has its answer.
+            if not generation.parked:
+                await generation.end(gracefully=True)
 
 
 def describe(error: Exception) -> str:
-    """Why a step failed, and where."""
+    """Why a step failed, and where, as a sentence."""
+    text = _reason(error)
+    return text if text.endswith((".", "?", "!", "。")) or "\n" in text else f"{text}."
+
+
+def _reason(error: Exception) -> str:
     if isinstance(error, CallFailed):
         kind, where = error.details.get("type"), error.details.get("where")
         parts = (where, kind if kind != error.message else None, error.message)

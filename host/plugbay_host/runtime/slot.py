@@ -65,9 +65,12 @@ class Slot:
         self.gate.open()
 
     async def finish_retiring(self) -> None:
-        if self._retiring:
-            await asyncio.wait(self._retiring, timeout=self._limits.unload_timeout)
-        for generation in list(self._retiring.values()):
+        with anyio.move_on_after(self._limits.unload_timeout):
+            for generation in list(self._retiring.values()):
+                await _finished(generation, generation.running_calls())
+        for task, generation in list(self._retiring.items()):
+            if generation.phase is Phase.UNLOADING:
+                await asyncio.wait([task])
             await self._dismiss(generation)
 
     async def _may_overlap(self, old: Generation, candidate: Generation) -> bool:
@@ -77,7 +80,10 @@ class Slot:
 
     async def _overlap(self, old: Generation, candidate: Generation) -> bool:
         """Load the candidate beside the old generation. False if that has come to hold something."""
-        await lifecycle.load(candidate, self._limits.swap_timeout, "swap_timeout")
+        read_state = await lifecycle.load(candidate, self._limits.swap_timeout, "swap_timeout")
+        if read_state and candidate.manifest.swap != "overlap":
+            # A call that is still running could yet change what the candidate has read.
+            await self._drain(old)
         # No call may slip in between the old generation's answer and the switch.
         self.gate.close(old)
         if not await self._may_overlap(old, candidate):
@@ -103,6 +109,9 @@ class Slot:
             with anyio.move_on_after(patience):
                 await old.until(lambda: not old.running_calls())
                 return
+            if not await lifecycle.responds(old, self._limits.unload_timeout):
+                old.kill("was stuck, and was stopped to make way for its successor")
+                return
             # One slow call must not freeze the plugin. Doubling lets a steady stream of them drain too.
             self._resume(old)
             await _finished(old, old.running_calls())
@@ -118,7 +127,7 @@ class Slot:
         old = self.current
         if old is None:
             return
-        if old.phase is Phase.STANDBY:
+        if old.phase is Phase.STANDBY and not old.dismissed:
             self.gate.close(old)
             try:
                 await lifecycle.load(old, self._limits.swap_timeout, "swap_timeout")
@@ -145,6 +154,8 @@ class Slot:
 
     async def _retire(self, old: Generation) -> None:
         await old.until(lambda: not old.running_calls(parked_too=True))
+        if old.phase is Phase.LOADED:
+            await lifecycle.finish(old, self._limits.call_timeout)
         await self._dismiss(old)
 
     async def _dismiss(self, old: Generation) -> None:

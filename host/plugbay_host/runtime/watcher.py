@@ -40,8 +40,8 @@ class Watcher:
 
     async def _run(self) -> None:
         try:
-            self._root.mkdir(exist_ok=True)
             while not self._stop.is_set():
+                self._root.mkdir(exist_ok=True)
                 await self._watch()
         except OSError as error:
             log.error(f"{self._root} is no longer watched: {error}. Use `plugbay reload`, or restart.")
@@ -51,6 +51,7 @@ class Watcher:
         from watchfiles import awatch
 
         self._links = self._find_links()
+        watched = self._root.stat()
         caught_up = False
         async for changes in awatch(
             self._root,
@@ -63,6 +64,9 @@ class Watcher:
             yield_on_timeout=True,
             ignore_permission_denied=True,
         ):
+            if not (self._root.exists() and os.path.samestat(watched, self._root.stat())):
+                await asyncio.sleep(_QUIET_MS / 1000)  # Its replacement may be one rename away.
+                return
             if not caught_up:
                 # For what changed before the watch began. An unchanged plugin is left alone.
                 caught_up = True

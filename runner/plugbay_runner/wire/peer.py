@@ -68,7 +68,7 @@ class Peer(asyncio.Protocol):
         self._flush_due = False
         self._paused = False
         self._unsent: deque[Message] = deque()
-        self._sweeper: asyncio.TimerHandle | None = None
+        self.sweeper: asyncio.TimerHandle | None = None
         self._next_sweep = math.inf
         self._fault: str | None = None
 
@@ -126,8 +126,8 @@ class Peer(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self.closed = True
         self._unsent.clear()
-        if self._sweeper:
-            self._sweeper.cancel()
+        if self.sweeper:
+            self.sweeper.cancel()
         self._service.disconnected(self._fault)
         for call_id in list(self.pending):
             self._settle(call_id, _disconnected())
@@ -203,10 +203,10 @@ class Peer(asyncio.Protocol):
     # Deadlines
 
     def _sweep_at(self, when: float) -> None:
-        if self._sweeper:
-            self._sweeper.cancel()
+        if self.sweeper:
+            self.sweeper.cancel()
         self._next_sweep = when
-        self._sweeper = self._loop.call_later(max(when - monotonic(), _SWEEP_INTERVAL), self._sweep)
+        self.sweeper = self._loop.call_later(max(when - monotonic(), _SWEEP_INTERVAL), self._sweep)
 
     def _sweep(self) -> None:
         self._next_sweep = math.inf
