@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
+from time import monotonic
 from typing import TYPE_CHECKING, Any, Final, Protocol
 
 import anyio
@@ -20,6 +21,7 @@ from plugbay_host.plugins.snapshot import Snapshot
 from plugbay_host.runtime.cause import MAX_DEPTH, Cause, current_cause
 from plugbay_host.runtime.components import Component, ComponentKey
 from plugbay_host.runtime.launchers import Launcher, Process
+from plugbay_host.runtime.meter import Meter
 from plugbay_host.runtime.output import OutputPipe
 from plugbay_runner import system
 from plugbay_runner.process import Descriptors
@@ -63,6 +65,8 @@ CapabilityServer = Callable[["Generation", str, dict[str, Any]], Awaitable[Any]]
 
 
 class Owner(Protocol):
+    meter: Meter
+
     def lost(self, generation: "Generation") -> None:
         """The connection closed. Called before any of its calls fails."""
 
@@ -103,6 +107,7 @@ class Generation:
         self.dismissed = False
         # The id of its latest `on_load` or `on_unload` call.
         self.lifecycle_call: int | None = None
+        self.meter = owner.meter if owner else Meter()
         self._owner = owner
         self._logs = logs
         self._capabilities = capabilities
@@ -215,10 +220,14 @@ class Generation:
         """Run a handler. The component's own timeout, if it declares one, replaces `timeout`."""
         timeout = component.timeout or timeout
         params = [component.type, component.name, component.handler, kwargs, timeout]
+        started = monotonic()
         try:
             return await self._peer.request("invoke", params, timeout, current_cause.get())
         except CallFailed as error:
+            self.meter.errors += 1
             failure = await self._explain(error, f"{component.type.lower()} {component.full_name}", timeout)
+        finally:
+            self.meter.observe(monotonic() - started)
         if "traceback" in failure.details:
             report = f"{component.name} raised:\n{failure.details['traceback']}".rstrip()
             self.log("error", report.replace(secret, "[secret]") if secret else report)
@@ -282,6 +291,7 @@ class Generation:
             raise CallFailed(
                 ErrorCode.E_METHOD_NOT_ALLOWED, f"{capability} was refused: {self._refusal(may_call, depth)}"
             )
+        self.meter.capability_calls += 1
         current_cause.set(Cause(self, within, parent, depth))
         return await self._capabilities(self, capability, args)
 

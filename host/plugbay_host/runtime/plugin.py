@@ -14,6 +14,7 @@ from plugbay_host.runtime.cause import current_cause
 from plugbay_host.runtime.generation import Generation, Phase
 from plugbay_host.runtime.jobs import JobQueue
 from plugbay_host.runtime.loading import Loader, MustNotRun, Neighbours
+from plugbay_host.runtime.meter import Meter
 from plugbay_host.runtime.recovery import Recovery
 from plugbay_host.runtime.services import Services
 from plugbay_host.runtime.status import PluginStatus, State
@@ -25,6 +26,7 @@ _MAX_OWN_WRITES: Final = 1000
 class Plugin:
     def __init__(self, found: Found, services: Services, neighbours: Neighbours) -> None:
         self.id = found.id
+        self.meter = Meter()
         self.jobs = JobQueue(services.background)
         self._loader = Loader(found, services, neighbours, self, partial(services.publisher.publish, self))
         self._recovery = Recovery(self._loader, services)
@@ -104,6 +106,13 @@ class Plugin:
             last_crash=self._recovery.last_crash,
             warnings=list(current.warnings) if current else [],
             progress=self.progress,
+            memory_bytes=self.meter.memory if current else None,
+            cpu_percent=self.meter.cpu_percent if current else None,
+            cpu_seconds=round(self.meter.cpu_seconds, 2),
+            calls=self.meter.calls,
+            errors=self.meter.errors,
+            latency_p50_ms=self.meter.latency_ms(0.5),
+            latency_p99_ms=self.meter.latency_ms(0.99),
         )
 
     async def settled(self) -> None:

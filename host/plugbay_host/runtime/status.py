@@ -28,3 +28,12 @@ class PluginStatus:
     warnings: list[str]
     # The step under way, while its packages are being installed.
     progress: str | None = None
+    # Of its runners and their children, as last sampled. 100% is one core.
+    memory_bytes: int | None = None
+    cpu_percent: float | None = None
+    # These count from the start of the host, across generations. Calls are those into the plugin.
+    cpu_seconds: float = 0.0
+    calls: int = 0
+    errors: int = 0
+    latency_p50_ms: float | None = None
+    latency_p99_ms: float | None = None
