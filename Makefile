@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: run test lint bench lock
+.PHONY: run test lint bench corpus lock
 
 run: $(READY)
 	@$(BIN)/plugbay run --home examples --port 0 --chat
@@ -28,6 +28,14 @@ bench:
 	@.bench/maibot/bin/pip install --quiet maibot==1.3.15 maibot-plugin-sdk==2.16.0
 	unshare --map-root-user --net sh -c 'ip link set lo up && \
 		.bench/plugbay/bin/python bench/compare.py $(PEERS) .bench/maibot/bin/python $(BENCH_OPTIONS)'
+
+# Other people's plugins, offline and unprivileged: make corpus CORPUS=DIR [EXPECTED=FILE]. Some need Python 3.12.
+corpus:
+	@test -d "$(CORPUS)" || { echo "Name a folder of plugins: make corpus CORPUS=DIR" >&2; exit 2; }
+	@test -x .bench/corpus/bin/pip || $(BENCH_PYTHON) -m venv .bench/corpus
+	@.bench/corpus/bin/pip install --quiet --constraint requirements.lock --editable ".[render]" aiohttp
+	@PYTHONPATH="$(CURDIR)/tests" .bench/corpus/bin/python corpus/run.py "$(CORPUS)" \
+		$(if $(EXPECTED),--expected "$(EXPECTED)") $(CORPUS_OPTIONS)
 
 lock: $(READY)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
