@@ -62,8 +62,18 @@ class ConfigFile:
 
     def set(self, dotted_key: str, value: Any) -> None:
         """Replace one value, even a whole table; None removes it. Quote a part that has dots in it."""
+        self.replace(self.with_value(dotted_key, value))
+
+    def replace(self, values: dict[str, Any], *, private: bool = False) -> None:
+        """Make the file hold exactly `values`. With `private`, only its owner can read it afterwards."""
         raw = self.raw()
-        self._edit(raw, self._parse(raw or b""), self.with_value(dotted_key, value), {})
+        if private and raw is not None and mode_of(self.path) != 0o600:
+            self._save(self.path, raw, 0o600)
+        self._edit(raw, self._parse(raw or b""), values, {})
+
+    def with_changes(self, changes: dict[str, Any]) -> dict[str, Any]:
+        """What `read` returns, under a JSON merge patch: tables merge, and None removes a key."""
+        return dict(self._plain(_merged(self.read(), changes)))
 
     def with_value(self, dotted_key: str, value: Any) -> dict[str, Any]:
         """What `read` would return after `set`."""
@@ -93,10 +103,10 @@ class ConfigFile:
             self._save(self.backup, raw)
         self._save(self.path, data)
 
-    def _save(self, path: Path, data: bytes) -> None:
+    def _save(self, path: Path, data: bytes, mode: int | None = None) -> None:
         try:
             # Configs hold keys and passwords, so a new one is private, and a backup no less so.
-            write_atomically(path, data, mode_of(self.path) or 0o600)
+            write_atomically(path, data, mode or mode_of(self.path) or 0o600)
         except OSError as error:
             raise ConfigError(f"{path}: {error.strerror}. Free space there, or allow writing.") from None
 
