@@ -2,6 +2,7 @@
 
 import json
 import os
+import pwd
 import re
 import time
 from collections.abc import Iterator
@@ -23,6 +24,14 @@ Via = Literal["cli", "console", "api", "mcp", "chat", "plugin"]
 class Actor(NamedTuple):
     via: Via
     name: str
+
+
+def local_user() -> str:
+    """Whoever can read the home's state is this user, or root."""
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # As in many containers.
+        return str(os.getuid())
 
 
 @dataclass(slots=True)

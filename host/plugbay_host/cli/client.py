@@ -7,11 +7,13 @@ so the token goes to loopback and nowhere else.
 import json
 import shlex
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from http.client import HTTPConnection, HTTPException, HTTPResponse
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+from plugbay_host.audit import Actor, Audit, AuditEntry, local_user
 from plugbay_host.errors import PlugbayError
 from plugbay_host.home import Home
 
@@ -59,6 +61,7 @@ class Client:
             "Authorization": f"Bearer {self._token}",
             "Content-Type": "application/json",
             "Connection": "close",
+            "User-Agent": "plugbay",
         }
         connection = HTTPConnection("127.0.0.1", self._port)
         try:
@@ -74,6 +77,13 @@ class Client:
         if response.status != 200:
             raise PlugbayError(_explain(_read(response)["error"]))
         return response
+
+
+def audited(
+    home: Home, action: str, plugin: str | None = None, detail: str = ""
+) -> AbstractContextManager[AuditEntry]:
+    """For a change that a command makes by itself. The daemon records those that go through it."""
+    return Audit(home).recording(Actor("cli", local_user()), action, plugin, detail)
 
 
 def _read(response: HTTPResponse) -> Any:
