@@ -10,6 +10,7 @@ import anyio
 
 from plugbay_host.agent.built_in_tools import add_built_in_tools
 from plugbay_host.agent.service import Agent
+from plugbay_host.audit import Audit
 from plugbay_host.capabilities import (
     api,
     chat,
@@ -31,6 +32,7 @@ from plugbay_host.errors import PlugbayError, UnknownPlugin
 from plugbay_host.home import Home
 from plugbay_host.logs import PluginLogs
 from plugbay_host.models.service import Models
+from plugbay_host.operations.service import Operations
 from plugbay_host.routing.apis import Apis
 from plugbay_host.routing.catalog import Catalog
 from plugbay_host.routing.events import Events
@@ -170,7 +172,7 @@ class Host:
         stack.push_async_callback(self.models.close)
 
         api.provide(self.capabilities, Apis(self._catalog, self.settings.runtime.call_timeout))
-        component.provide(self.capabilities, self._catalog, fleet, self.settings)
+        component.provide(self.capabilities, self._catalog, fleet, self.settings, Audit(self.home))
         config.provide(self.capabilities, self.settings)
         llm.provide(self.capabilities, self.models)
         self.chat = Chat(self.settings, database, self._catalog, self._hooks, self._events, self._background)
@@ -192,6 +194,7 @@ class Host:
         tool.provide(self.capabilities, self.tools)
 
         self.installer = Installer(fleet, services, idle=self._idle)
+        self.operations = Operations(services, database, self._catalog, fleet, self.installer, self.chat)
         await self.installer.recover()
         if self._idle:
             return

@@ -68,7 +68,8 @@ def apply_config(instance: Any, on_disk: dict[str, Any] | None, path: str) -> Ap
         _inject(instance, config)
     except (ValueError, OSError) as error:
         # Not chained: pydantic's own text quotes the value, which may be a secret.
-        raise CallFailed(ErrorCode.E_BAD_CONFIG, f"{path}: {_explain(error, stored)}") from None
+        details = {"fields": _faults(error, stored)}
+        raise CallFailed(ErrorCode.E_BAD_CONFIG, f"{path}: {_explain(error, stored)}", details) from None
 
     if enabled is None and "enabled" in plugin_table(stored):
         warnings.append(f"{path}: plugin.enabled: not a boolean, so it is ignored. Write true or false.")
@@ -197,12 +198,21 @@ def _unknown_keys(stored: Any, config: Any, prefix: str = "") -> Iterator[str]:
                 yield f"{prefix}{key}: the plugin has no such setting. {fix}"
 
 
+def _faults(error: Exception, stored: dict[str, Any]) -> list[dict[str, Any]]:
+    if not isinstance(error, ValidationError):
+        return [{"path": [], "message": _redact(str(error), stored)}]
+    return [
+        {"path": list(problem["loc"]), "message": _redact(problem["msg"], problem["input"])}
+        for problem in error.errors()[:_MAX_REPORTED]
+    ]
+
+
 def _explain(error: Exception, stored: dict[str, Any]) -> str:
     if not isinstance(error, ValidationError):
         return f"{_redact(str(error), stored).rstrip('.')}. Correct the file and save it."
     problems = [
-        f"{'.'.join(map(str, problem['loc'])) or 'top level'}: {_redact(problem['msg'], problem['input'])}"
-        for problem in error.errors()[:_MAX_REPORTED]
+        f"{'.'.join(map(str, fault['path'])) or 'top level'}: {fault['message']}"
+        for fault in _faults(error, stored)
     ]
     return f"{'; '.join(problems).rstrip('.')}. Correct the value, or remove its line to use the default."
 

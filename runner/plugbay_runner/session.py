@@ -11,6 +11,7 @@ from time import monotonic
 from typing import Any, TypedDict
 
 from plugbay_runner.config import AppliedConfig, apply_config
+from plugbay_runner.config_secrets import secret_names
 from plugbay_runner.exit import exit_as_asked
 from plugbay_runner.failures import plugin_failure
 from plugbay_runner.holdings import Holdings
@@ -68,6 +69,7 @@ class Session:
             "holdings": self._list_holdings,
             "configure": self._configure,
             "config_schema": self._config_schema,
+            "config_secrets": self._config_secrets,
             "config_updated": self._config_updated,
         }
 
@@ -153,6 +155,9 @@ class Session:
 
     async def _config_schema(self, about: dict[str, str]) -> Any:
         return self._instance.ask("get_webui_config_schema", **about)
+
+    async def _config_secrets(self) -> list[str]:
+        return secret_names(self._instance.plugin)
 
     async def _config_updated(self, scope: str, config: dict[str, Any], version: str) -> None:
         if scope == "self":  # The plugin's own copy still has the types that the wire lacks.

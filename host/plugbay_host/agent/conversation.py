@@ -87,7 +87,8 @@ class Conversation:
         self._next = None
         self.context.take_in_arrivals()
         current_cause.set(None)
-        origin = demand.journey and Origin.enter(demand.journey.message, demand.journey.replies)
+        journey = demand.journey
+        origin = journey and Origin.enter(journey.message, journey.replies, journey.trace)
         try:
             if not self._started:
                 await self._start()

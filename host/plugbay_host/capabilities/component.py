@@ -1,7 +1,10 @@
 """`ctx.component`: any plugin may look; only a manager may act on a plugin other than itself."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
+from plugbay_host.audit import Actor, Audit
 from plugbay_host.capabilities.registry import Capabilities
 from plugbay_host.errors import PlugbayError
 from plugbay_host.routing.catalog import Catalog
@@ -13,7 +16,9 @@ from plugbay_host.settings import Settings
 from plugbay_sdk.capabilities import component as declared
 
 
-def provide(capabilities: Capabilities, catalog: Catalog, fleet: Fleet, settings: Settings) -> None:
+def provide(
+    capabilities: Capabilities, catalog: Catalog, fleet: Fleet, settings: Settings, audit: Audit
+) -> None:
     def running(caller: Generation) -> dict[str, Generation]:
         """A plugin sees its own generation, even before that is published."""
         published = {plugin.id: plugin.current for plugin in catalog.plugins.values() if plugin.current}
@@ -30,6 +35,13 @@ def provide(capabilities: Capabilities, catalog: Catalog, fleet: Fleet, settings
                 f"{caller.plugin_id} may act only on itself. To let it manage {plugin_id}, "
                 f'set `manager = true` under [plugins."{caller.plugin_id}"] in plugbay.toml.'
             )
+
+    @contextmanager
+    def managing(caller: Generation, action: str, plugin_id: str, detail: str = "") -> Iterator[None]:
+        """What a plugin does to itself is not audited."""
+        actor, is_own = Actor("plugin", caller.plugin_id), plugin_id == caller.plugin_id
+        with nullcontext() if is_own else audit.recording(actor, action, plugin_id, detail):
+            yield
 
     async def config_schema(generation: Generation) -> dict[str, Any]:
         schema = await lifecycle.config_schema(generation, settings.runtime.capability_timeout)
@@ -70,19 +82,28 @@ def provide(capabilities: Capabilities, catalog: Catalog, fleet: Fleet, settings
                 f"{len(found)} components of type {call.component_type} answer to {call.name!r}. "
                 "Give one full name, <plugin id>.<name>."
             )
-        require_right(caller, found[0].plugin_id)
-        found[0].enabled = isinstance(call, declared.ComponentEnable)
-        catalog.touch()
+        component, enabled = found[0], isinstance(call, declared.ComponentEnable)
+        detail = f"{component.type} {component.name}: {'on' if enabled else 'off'}"
+        require_right(caller, component.plugin_id)
+        with managing(caller, "switch_component", component.plugin_id, detail):
+            component.enabled = enabled
+            catalog.touch()
+            if component.enabled != enabled:
+                raise PlugbayError(
+                    f"The operator has set {component.full_name}, and only they can change it."
+                )
 
     @capabilities.provides(declared.ComponentReloadPlugin)
     async def reload_plugin(call: declared.ComponentReloadPlugin, caller: Generation) -> None:
         require_right(caller, call.plugin_name)
-        await fleet.reload(call.plugin_name)
+        with managing(caller, "reload", call.plugin_name):
+            await fleet.reload(call.plugin_name)
 
     @capabilities.provides(declared.ComponentLoadPlugin)
     async def load_plugin(call: declared.ComponentLoadPlugin, caller: Generation) -> dict[str, Any]:
         require_right(caller, call.plugin_name)
-        await fleet.reload(call.plugin_name)
+        with managing(caller, "reload", call.plugin_name):
+            await fleet.reload(call.plugin_name)
         return {"count": 1}
 
     @capabilities.provides(declared.ComponentUnloadPlugin)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from plugbay_host.chat import ids
@@ -13,10 +13,13 @@ from plugbay_host.chat.messages import chat_of, extras_of, group_id_of, sender_o
 from plugbay_host.chat.origin import Origin
 from plugbay_host.chat.outbound import Outbound
 from plugbay_host.chat.plain_text import InboundText, Wording
+from plugbay_host.chat.reserved import Answerer, Asked, reserved_command
+from plugbay_host.errors import PlugbayError
 from plugbay_host.logs import get_logger
 from plugbay_host.routing.catalog import Catalog
 from plugbay_host.routing.commands import Commands, Match
 from plugbay_host.routing.gateways import SendFailed
+from plugbay_host.runtime.trace import Trace, Traces, host_step, note_stop
 from plugbay_host.settings import Settings
 from plugbay_host.store.chats import ChatRecord, Chats
 from plugbay_host.store.history import History, Message
@@ -44,6 +47,7 @@ class Journey:
     # Why the local operator can expect no answer.
     notice: str | None = None
     by_operator: bool = False
+    trace: Trace | None = None
 
     @property
     def is_local(self) -> bool:
@@ -72,17 +76,21 @@ class Handling:
     persons: Persons
     history: History
     pass_on: Callable[[Journey], Awaitable[None]]
+    answer_reserved: Answerer | None = None
+    traces: Traces = field(default_factory=Traces)
 
     async def handle(self, journey: Journey) -> None:
         """Run it in a task of its own. Messages are not ordered, since hooks hold one to await the next."""
-        origin = Origin.enter(journey.message, journey.replies)
+        trace = journey.trace = self.traces.begin(journey.message)
+        origin = Origin.enter(journey.message, journey.replies, trace)
         try:
             await self._travel(journey)
-        except Stopped:
-            journey.consumed = True
+        except Stopped as where:
+            journey.consumed, trace.stopped_at = True, str(where)
             self._leave_inbox(journey)
         finally:
             origin.replies = None
+            trace.finish(journey.consumed, journey.error)
 
     async def shelve(self, journey: Journey) -> None:
         """Put a message in history without showing it to any plugin."""
@@ -95,6 +103,10 @@ class Handling:
         message = journey.message
         # Rights follow the gateway's word, whatever hooks make of the message.
         home, author = self._enter_chat(message), sender_of(message)["user_id"]
+        if self.answer_reserved and (named := reserved_command(message)):
+            return await self._answer(
+                journey, self.answer_reserved, Asked(*named, home, author, journey.is_local)
+            )
         await self.checkpoints.attachments.load(message["raw_message"])
 
         message, _ = await hook("chat.receive.before_process", message)
@@ -114,6 +126,19 @@ class Handling:
         self._record(journey)
         journey.by_operator = journey.is_local or self.access.is_operator(home, author)
         await self.pass_on(journey)
+
+    async def _answer(self, journey: Journey, answer: Answerer, asked: Asked) -> None:
+        journey.message["is_command"] = journey.consumed = True
+        await self.shelve(journey)
+        try:
+            with host_step("COMMAND", asked.command, stops=True):
+                reply = await answer(asked)
+        except (PlugbayError, OSError) as error:
+            journey.error = str(error)
+            reply = "" if journey.is_local else journey.error
+        if reply:
+            with suppress(SendFailed):
+                await self.outbound.send(asked.chat.id, [{"type": "text", "data": reply}])
 
     def _enter_chat(self, message: Message) -> ChatRecord:
         chat = self.chats.see(chat_of(message), time.time())
@@ -195,6 +220,8 @@ class Handling:
             continue_process=not outcome.consumes,
         )
         journey.consumed = not edited["continue_process"]
+        if journey.consumed and outcome.consumes:
+            note_stop(match.command)
         level = int(bool(edited["intercept_message_level"]))
         if message is not journey.message or level != 1 or journey.history_row is None:
             extras_of(message)["intercept_message_level"] = level

@@ -1,6 +1,7 @@
 """Which inbound message the current work is for, across any number of calls through plugins."""
 
 from plugbay_host.runtime.cause import Cause, current_cause
+from plugbay_host.runtime.trace import Trace
 from plugbay_host.store.history import Message
 
 
@@ -13,9 +14,9 @@ class Origin(Cause):
     replies: list[Message] | None
 
     @classmethod
-    def enter(cls, message: Message, replies: list[Message] | None) -> "Origin":
+    def enter(cls, message: Message, replies: list[Message] | None, trace: Trace | None) -> "Origin":
         """Start a new chain in the current task."""
-        origin = cls(None, None, None, 0)
+        origin = cls(None, None, None, 0, trace)
         origin.chat_id, origin.message_id = message["session_id"], message["message_id"]
         origin.replies = replies
         current_cause.set(origin)

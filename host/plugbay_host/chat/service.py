@@ -45,6 +45,8 @@ class Said:
     error: str | None
     # Why the agent could not answer, such as that no model is configured.
     notice: str | None
+    # The id of its trace.
+    trace: int | None
 
 
 class Listener(Protocol):
@@ -87,7 +89,7 @@ class Chat:
         self.outbound = Outbound(
             settings, self.chats, self.history, checkpoints, access, self.gateways, self._local
         )
-        handling = Handling(
+        self.handling = handling = Handling(
             settings=settings,
             catalog=catalog,
             commands=self.commands,
@@ -126,7 +128,13 @@ class Chat:
         replies: list[Message] = []
         journey = Journey(operator_message(text), replies=replies)
         await self.inbound.say(journey)
-        return Said(replies, journey.consumed, journey.error, journey.notice)
+        return Said(
+            replies,
+            journey.consumed,
+            journey.error,
+            journey.notice,
+            journey.trace.id if journey.trace else None,
+        )
 
     def listen(self) -> AbstractAsyncContextManager[AsyncIterator[Message]]:
         """Messages sent to the local chat from now on, except those that a `say` returns."""

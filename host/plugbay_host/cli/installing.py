@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from plugbay_host.cli.client import Client, NoDaemon
+from plugbay_host.cli.client import Client, NoDaemon, audited
 from plugbay_host.cli.output import print_problem
 from plugbay_host.home import Home, HomeUnavailable
 from plugbay_host.terminal import printable
@@ -20,13 +20,17 @@ _T = TypeVar("_T")
 def commit(home: Home, token: str) -> Any:
     with suppress(NoDaemon):
         return Client(home.root).post("installs", token, "commit")
-    return asdict(in_idle_host(home, lambda installer: installer.commit(token)))
+    with audited(home, "install") as entry:
+        installed = in_idle_host(home, lambda installer: installer.commit(token))
+        entry.plugin, entry.detail = installed.id, installed.version
+    return asdict(installed)
 
 
 def uninstall(home: Home, plugin_id: str, *, purge: bool) -> Any:
     with suppress(NoDaemon):
         return Client(home.root).delete("plugins", plugin_id, query=f"purge={purge}")
-    return asdict(in_idle_host(home, lambda installer: installer.uninstall(plugin_id, purge=purge)))
+    with audited(home, "uninstall", plugin_id, "purge" * purge):
+        return asdict(in_idle_host(home, lambda installer: installer.uninstall(plugin_id, purge=purge)))
 
 
 def in_idle_host(home: Home, work: Callable[["Installer"], Awaitable[_T]]) -> _T:

@@ -20,6 +20,8 @@ class Catalog:
         self.checks: list[Callable[[Generation], None]] = []
         # Each is told of a plugin whose state or generation has just changed.
         self.listeners: list[Callable[[Plugin], None]] = []
+        # Each puts the operator's choices back on the components, whatever has changed.
+        self.overrides: list[Callable[[], None]] = []
         self._next_change = asyncio.Event()
         self._by_type = Derived(self, self._index)
 
@@ -33,6 +35,8 @@ class Catalog:
 
     def touch(self) -> None:
         """Announce a change."""
+        for override in self.overrides:
+            override()
         self.revision += 1
         self._next_change.set()
         self._next_change.clear()

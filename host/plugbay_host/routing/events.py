@@ -10,6 +10,7 @@ from plugbay_host.routing.handlers import HandlerFailed, applies, call_handler
 from plugbay_host.runtime.background import Background
 from plugbay_host.runtime.components import Component
 from plugbay_host.runtime.generation import Generation
+from plugbay_host.runtime.trace import note_change, note_stop
 from plugbay_host.settings import Settings
 from plugbay_host.store.chats import ChatRecord
 from plugbay_sdk.enums import EventType
@@ -57,10 +58,12 @@ class Events:
             result = await self._call(handler, kwargs)
             if isinstance(result, dict):
                 if result.get("blocked", not result.get("continue_processing", True)):
+                    note_stop(handler)
                     return Emitted(message, blocked=True)
                 if isinstance(result.get("modified_message"), dict):
                     message = result["modified_message"]
-                    kwargs = {**kwargs, "message": message}
+                    before, kwargs = kwargs, {**kwargs, "message": message}
+                    note_change(handler, before, kwargs)
         others = [self._background.spawn(self._call(h, kwargs)) for h in handlers if not _intercepts(h)]
         if wait and others:
             await asyncio.wait(others)

@@ -78,6 +78,9 @@ class Gateways:
     def report_not_ready(self, caller: Generation, name: str) -> None:
         self._readiness_of(caller).ready.pop(_gateway_named(caller, name).name, None)
 
+    def ready_on(self, generation: Generation, name: str) -> Route | None:
+        return self._readiness_of(generation).ready.get(name)
+
     def receiving(self, caller: Generation, name: str) -> tuple[Component, Route]:
         """The gateway and its route, if it may hand in messages now."""
         gateway = _gateway_named(caller, name)

@@ -14,6 +14,7 @@ from plugbay_host.routing.hook_points import HookPoint
 from plugbay_host.runtime.background import Background
 from plugbay_host.runtime.components import Component
 from plugbay_host.runtime.generation import Generation
+from plugbay_host.runtime.trace import note_change, note_stop
 from plugbay_host.store.chats import ChatRecord
 
 _ORDER: Final = {"early": 0, "normal": 1, "late": 2}
@@ -98,14 +99,18 @@ class Hooks:
                 )
             except HandlerFailed:
                 if point.can_abort and _setting(handler, "error_policy") == "abort":
+                    note_stop(handler)
                     return Fired(kwargs, aborted=True)
                 continue
             if type(result) is dict:
                 edited = self._changed(point, handler, kwargs, result.get("modified_kwargs"))
                 if review and edited is not kwargs:
                     edited = review(kwargs, edited, partial(self._complain, handler))
+                if edited is not kwargs:
+                    note_change(handler, kwargs, edited)
                 kwargs = edited
                 if self._aborts(point, handler, result.get("action")):
+                    note_stop(handler)
                     return Fired(kwargs, aborted=True)
         if subscribers.observers:
             payload = {**kwargs, "hook_name": name}

@@ -19,6 +19,7 @@ from plugbay_host.routing.schemas import problems, usable_schema
 from plugbay_host.routing.tool_results import ToolResult, read_result
 from plugbay_host.runtime.components import Component
 from plugbay_host.runtime.generation import Generation
+from plugbay_host.runtime.trace import host_step
 from plugbay_host.settings import Settings
 from plugbay_host.settings.agent import Policy, ToolRule, Visibility
 from plugbay_host.store.chats import ChatRecord
@@ -195,7 +196,8 @@ class Tools:
     ) -> ToolResult:
         try:
             if not isinstance(component := tool.source, Component):
-                return read_result(await component(arguments, requester))
+                with host_step("TOOL", tool.name):
+                    return read_result(await component(arguments, requester))
             context = requester.context()
             kwargs = context | arguments
             if component.metadata.get("legacy_action"):

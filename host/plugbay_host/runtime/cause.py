@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Final, NamedTuple
 
 if TYPE_CHECKING:
     from plugbay_host.runtime.generation import Generation
+    from plugbay_host.runtime.trace import Trace
 
 # Calls that cause calls, such as a send hook that sends, stop at this depth.
 MAX_DEPTH: Final = 32
@@ -20,6 +21,8 @@ class Cause(NamedTuple):
     call_id: int | None
     parent: Cause | None
     depth: int
+    # Of the message that all this is for, if there is one.
+    trace: Trace | None = None
 
     def waiting(self) -> Iterator[tuple[Generation, int | None]]:
         """Each generation in the chain, with its call that is still running, if there is one."""
@@ -29,7 +32,7 @@ class Cause(NamedTuple):
             link = link.parent
 
     def detached(self) -> Cause:
-        return Cause(None, None, None, self.depth)
+        return Cause(None, None, None, self.depth, self.trace)
 
 
 current_cause: ContextVar[Cause | None] = ContextVar("current_cause", default=None)

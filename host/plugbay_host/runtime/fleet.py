@@ -79,14 +79,22 @@ class Fleet:
         self, snapshot: Snapshot, config: ConfigData, environment: Environment | None = None
     ) -> Generation:
         """Prepare a generation only to see what it declares. It has ended when it is returned."""
+        async with self.inspecting(snapshot, environment) as generation:
+            await lifecycle.prepare(generation, config, self._services)
+        return generation
+
+    @asynccontextmanager
+    async def inspecting(
+        self, snapshot: Snapshot, environment: Environment | None = None
+    ) -> AsyncIterator[Generation]:
+        """A generation to prepare and question, which never serves."""
         services = self._services
         environment = environment or await services.environments.provide(snapshot)
         generation = Generation(0, snapshot, services.logs, services.capabilities, None, environment)
         try:
-            await lifecycle.prepare(generation, config, services)
+            yield generation
         finally:
             await generation.end()
-        return generation
 
     async def close(self) -> None:
         """Stop every plugin: dependants before what they need, and gateways after those who may send."""

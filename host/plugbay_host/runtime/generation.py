@@ -220,14 +220,19 @@ class Generation:
         """Run a handler. The component's own timeout, if it declares one, replaces `timeout`."""
         timeout = component.timeout or timeout
         params = [component.type, component.name, component.handler, kwargs, timeout]
+        cause, failure = current_cause.get(), None
+        trace = cause.trace if cause else None
+        step = trace.begin(component, self.number, cause.depth) if cause and trace else None
         started = monotonic()
         try:
-            return await self._peer.request("invoke", params, timeout, current_cause.get())
+            return await self._peer.request("invoke", params, timeout, cause)
         except CallFailed as error:
             self.meter.errors += 1
             failure = await self._explain(error, f"{component.type.lower()} {component.full_name}", timeout)
         finally:
             self.meter.observe(monotonic() - started)
+            if trace and step:
+                trace.end(step, failure and (failure.code if secret else failure.message))
         if "traceback" in failure.details:
             report = f"{component.name} raised:\n{failure.details['traceback']}".rstrip()
             self.log("error", report.replace(secret, "[secret]") if secret else report)
@@ -292,7 +297,7 @@ class Generation:
                 ErrorCode.E_METHOD_NOT_ALLOWED, f"{capability} was refused: {self._refusal(may_call, depth)}"
             )
         self.meter.capability_calls += 1
-        current_cause.set(Cause(self, within, parent, depth))
+        current_cause.set(Cause(self, within, parent, depth, parent.trace if parent else None))
         return await self._capabilities(self, capability, args)
 
     def _refusal(self, may_call: bool, depth: int) -> str:

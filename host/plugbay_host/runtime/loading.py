@@ -132,6 +132,7 @@ class Loader:
         return self.slot.current
 
     async def stop(self, state: State, reason: str | None) -> None:
+        self._services.records.timeline.add(self.id, state, None, reason)
         self.standing.become(state, reason)
         self.config.error = None
         self.standing.log("error" if state is State.FAILED else "info", reason or f"{state.capitalize()}.")
@@ -165,7 +166,9 @@ class Loader:
         return snapshot
 
     def _published(self) -> None:
-        if self.slot.current:
+        if current := self.slot.current:
+            timeline, version = self._services.records.timeline, current.manifest.version
+            timeline.add(self.id, State.SERVING, current.number, version=version)
             self.standing.become(State.SERVING)
         else:
             self._on_change()

@@ -30,7 +30,7 @@ class Recovery:
 
     async def attempt(self, load: Callable[[], Awaitable[object]]) -> None:
         """Try to publish a version. If that fails, see that the last good one serves, and say so."""
-        plugin_id = self._record.id
+        plugin_id, last_number = self._record.id, self._record.generation
         if self._slot.current is None:
             self._slot.gate.close()
             self._standing.become(State.STARTING)
@@ -43,6 +43,8 @@ class Recovery:
             raise ReloadFailed(f"{plugin_id} is {why.state}. {fix}") from None
         except lifecycle.FAILURES as error:
             self.awaits_config = _is_about_config(error)
+            number = self._record.generation if self._record.generation > last_number else None
+            self._services.records.timeline.add(plugin_id, "load_failed", number, lifecycle.describe(error))
             await self._fall_back(f"{plugin_id} failed to load: {lifecycle.describe(error)}")
             raise ReloadFailed(self._standing.error) from error
         finally:
@@ -54,6 +56,7 @@ class Recovery:
             return
         self.last_crash = death = crashed.death().message
         crashed.log("error", death)
+        self._services.records.timeline.add(self._record.id, "crashed", crashed.number, death)
         if crashed is not self._slot.current:
             return  # A swap that was under way has replaced it.
         self._standing.become(State.STARTING, self._standing.error)
