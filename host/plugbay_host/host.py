@@ -31,6 +31,7 @@ from plugbay_host.chat.service import Chat
 from plugbay_host.errors import PlugbayError, UnknownPlugin
 from plugbay_host.home import Home
 from plugbay_host.logs import PluginLogs
+from plugbay_host.models.requests import Client
 from plugbay_host.models.service import Models
 from plugbay_host.operations.service import Operations
 from plugbay_host.routing.apis import Apis
@@ -42,7 +43,7 @@ from plugbay_host.routing.tools import Tools
 from plugbay_host.runtime.background import Background
 from plugbay_host.runtime.fleet import Fleet
 from plugbay_host.runtime.installer import Installer
-from plugbay_host.runtime.launchers import open_launcher
+from plugbay_host.runtime.launchers import Launcher, open_launcher
 from plugbay_host.runtime.services import Services
 from plugbay_host.runtime.status import PluginStatus
 from plugbay_host.runtime.watcher import Watcher
@@ -62,6 +63,7 @@ class Host:
     It opens no port. With `watch=False`, changes on disk take effect only through `reload`.
     With `idle=True` it starts no plugin: that is for using `installer` on a home that is not running.
     `on_unconsumed` gets each message that no command took, as does the agent unless `agent=False`.
+    For tests: `launcher` is an open one that hosts share, and `model_client` stands in for OpenAI's API.
     """
 
     def __init__(
@@ -72,6 +74,8 @@ class Host:
         idle: bool = False,
         agent: bool = True,
         on_unconsumed: Callable[[Message], Awaitable[None]] | None = None,
+        launcher: Launcher | None = None,
+        model_client: Client | None = None,
     ) -> None:
         self.home = Home(Path(home))
         self.settings = load_settings(self.home)
@@ -79,6 +83,8 @@ class Host:
         self.capabilities = Capabilities()
         self._watch = watch
         self._idle = idle
+        self._launcher = launcher
+        self._model_client = model_client
         self._with_agent = agent
         self._on_unconsumed = on_unconsumed
         self._background = Background()
@@ -153,7 +159,9 @@ class Host:
     async def _start(self, stack: AsyncExitStack) -> None:
         stack.enter_context(self.home.lock())
         stack.callback(self.logs.close)
-        launcher = await stack.enter_async_context(open_launcher(self.settings.runtime.launcher))
+        launcher = self._launcher or await stack.enter_async_context(
+            open_launcher(self.settings.runtime.launcher)
+        )
         database = await stack.enter_async_context(Database(self.home.database))
         await stack.enter_async_context(self._background)
         services = Services(
@@ -168,7 +176,7 @@ class Host:
         )
         fleet = Fleet(services, self._catalog.plugins)
         self._running = fleet, stack
-        self.models = Models(self.settings.llm, database, self._catalog, self._background)
+        self.models = Models(self.settings.llm, database, self._catalog, self._background, self._model_client)
         stack.push_async_callback(self.models.close)
 
         api.provide(self.capabilities, Apis(self._catalog, self.settings.runtime.call_timeout))

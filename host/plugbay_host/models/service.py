@@ -55,13 +55,19 @@ class Models:
     """
 
     def __init__(
-        self, settings: LlmSettings, database: Database, catalog: Catalog, background: Background
+        self,
+        settings: LlmSettings,
+        database: Database,
+        catalog: Catalog,
+        background: Background,
+        stand_in: Client | None = None,
     ) -> None:
         self.usage = Usage(database)
         self._settings = settings
         self._plugins = catalog.plugins
         self._allowance = Allowance(settings, self.usage)
         self._openai = OpenAiClient()
+        self._built_in = stand_in or self._openai
         self._plugin_client = PluginClient(catalog)
         catalog.checks.append(Claims(catalog).check)
         background.spawn(self.usage.track_online_time())
@@ -168,7 +174,7 @@ class Models:
                 built_in = target.provider.client_type == BUILT_IN_CLIENT
                 started = time.monotonic()
                 try:
-                    answer = await attempt(self._openai if built_in else self._plugin_client, target)
+                    answer = await attempt(self._built_in if built_in else self._plugin_client, target)
                 except (ModelFailed, BadItems, ValidationError) as error:
                     reason = _reason(error, target)
                     log.warning("A model failed", model=target.name, task=task, reason=reason)

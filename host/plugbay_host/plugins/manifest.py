@@ -27,7 +27,7 @@ CLAIMED_VERSIONS = {"host_application": Version("1.3.15"), "sdk": Version("2.16.
 _ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}")
 _ARCHIVE = re.compile(r"\.(whl|zip|tar|t[gblx]z|tar\.\w+)$", re.IGNORECASE)
 _VERSIONS = re.compile(r"[\w.,<>=!~*+-]*")
-_DESCRIPTIVE_KEYS = {
+DESCRIPTIVE_KEYS = {
     *("$schema", "manifest_version", "name", "description", "author", "license", "urls", "i18n"),
     *("plugin_type", "type", "display", "changelog", *CLAIMED_VERSIONS),
 }
@@ -99,13 +99,13 @@ class _Provider(_Entry):
     client_type: Annotated[str, Field(min_length=1)]
 
 
-class _Document(_Entry):
-    id: str
-    version: str = "0.0.0"
-    capabilities: list[str] = []
-    dependencies: list[_Dependency] = []
-    llm_providers: list[_Provider] = []
-    swap: Swap = "auto"
+class ManifestDocument(_Entry):
+    id: str = Field(description="Such as acme.echo.", json_schema_extra={"pattern": f"^{_ID.pattern}$"})
+    version: str = Field(default="0.0.0", description="Such as 1.2.0.")
+    capabilities: list[str] = Field(default=[], description="The host calls that the plugin may make.")
+    dependencies: list[_Dependency] = Field(default=[], description="Plugins and packages that it needs.")
+    llm_providers: list[_Provider] = Field(default=[], description="One for each @LLMProvider in the code.")
+    swap: Swap = Field(default="auto", description="How a new version takes over.")
 
     @field_validator("id")
     @classmethod
@@ -137,7 +137,7 @@ def parse_manifest(data: bytes | None, folder: Path) -> Manifest:
     if problem := _format_problem(raw):
         raise ManifestError(f"{path}: {problem}", readable_id)
     try:
-        document = _Document.model_validate(raw)
+        document = ManifestDocument.model_validate(raw)
     except ValidationError as error:
         raise ManifestError(f"{path}: {field_problems(error)}. Correct the manifest.", readable_id) from None
 
@@ -214,7 +214,7 @@ def _format_problem(raw: dict[str, Any]) -> str | None:
     return "manifest_version: Plugbay reads version 2. Set it to 2, or upgrade Plugbay."
 
 
-def _warnings(document: _Document, raw: dict[str, Any]) -> Iterator[str]:
+def _warnings(document: ManifestDocument, raw: dict[str, Any]) -> Iterator[str]:
     for key, claimed in CLAIMED_VERSIONS.items():
         if isinstance(bounds := raw.get(key), dict):
             low, high = (parse_version(bounds.get(bound)) for bound in ("min_version", "max_version"))
@@ -225,7 +225,7 @@ def _warnings(document: _Document, raw: dict[str, Any]) -> Iterator[str]:
                 )
     if parse_version(document.version) is None:
         yield 'version: no plugin can depend on a range of it. Write it like "1.2.3".'
-    known_keys = _DESCRIPTIVE_KEYS | _Document.model_fields.keys()
+    known_keys = DESCRIPTIVE_KEYS | ManifestDocument.model_fields.keys()
     for key in raw:
         if key not in known_keys:
             yield f"unknown key {key!r}. {suggest(key, known_keys)}"

@@ -21,14 +21,31 @@ class _Import(NamedTuple):
     module: str
     names: list[str]
     guarded: bool
+    line: int
+
+
+class OutsideImport(NamedTuple):
+    module: str
+    file: str
+    line: int
+    # Whether the code is prepared for it to fail.
+    guarded: bool
 
 
 def outside_imports(sources: Mapping[str, bytes], folder_name: str) -> dict[str, bool]:
-    """Each dotted module name, and whether every import of it is prepared to fail.
+    """Each dotted module name, and whether every import of it is prepared to fail."""
+    found: dict[str, bool] = {}
+    for each in trace_imports(sources, folder_name)[1]:
+        found[each.module] = found.get(each.module, True) and each.guarded
+    return found
+
+
+def trace_imports(sources: Mapping[str, bytes], folder_name: str) -> tuple[set[str], list[OutsideImport]]:
+    """The files that make up the plugin, and what they import from elsewhere.
 
     Only code that `plugin.py` can reach counts, which leaves out tests and stand-alone scripts.
     """
-    found: dict[str, bool] = {}
+    found: list[OutsideImport] = []
     files = _Files(sources, folder_name)
     waiting, seen = [ENTRY_POINT], {ENTRY_POINT}
     loadable = [
@@ -43,12 +60,12 @@ def outside_imports(sources: Mapping[str, bytes], folder_name: str) -> dict[str,
             reached, loadable = set(loadable), []
         for each in _imports(sources[file]):
             if (own := files.reached_by(each, file)) is None:
-                found[each.module] = found.get(each.module, True) and each.guarded
+                found.append(OutsideImport(each.module, file, each.line, each.guarded))
             else:
                 reached |= own
         waiting += reached - seen
         seen |= reached
-    return found
+    return seen, found
 
 
 class _Files:
@@ -91,9 +108,10 @@ def _imports(source: bytes) -> Iterator[_Import]:
         for node in nodes:
             match node:
                 case ast.Import(names):
-                    yield from (_Import(0, alias.name, [], guarded) for alias in names)
+                    yield from (_Import(0, alias.name, [], guarded, node.lineno) for alias in names)
                 case ast.ImportFrom(module, names, level):
-                    yield _Import(level, module or "", [alias.name for alias in names], guarded)
+                    imported = [alias.name for alias in names]
+                    yield _Import(level, module or "", imported, guarded, node.lineno)
                 case ast.If(ast.Name("TYPE_CHECKING") | ast.Attribute(attr="TYPE_CHECKING"), _, otherwise):
                     blocks.append(([*otherwise], guarded))
                 case ast.Try(body, handlers, otherwise, final) if any(map(_forgives, handlers)):
