@@ -8,9 +8,11 @@ from plugbay_sdk.components import (
     EventHandler,
     HomeCard,
     HookHandler,
+    Job,
     LLMProvider,
     MessageGateway,
     ReplyExtension,
+    Service,
     Tool,
     WorkflowStep,
 )
@@ -37,6 +39,7 @@ __all__ = [
     "Field",
     "HomeCard",
     "HookHandler",
+    "Job",
     "LLMProvider",
     "LLMProviderBase",
     "MaiBotPlugin",
@@ -47,6 +50,7 @@ __all__ = [
     "PluginPaths",
     "ReplyExtension",
     "SendResult",
+    "Service",
     "Tool",
     "WorkflowStep",
 ]

@@ -4,20 +4,24 @@ A decorator only marks the function. Keywords it does not name go into the decla
 `enabled`, `chat_scope`, `allowed_session` and `timeout_ms` have an effect on every kind.
 """
 
+import inspect
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
 from enum import Enum
 from typing import Any, NoReturn, Protocol, TypeAlias, TypeVar
 
 from plugbay_sdk.enums import (
     ActivationType,
     ChatMode,
+    ComponentType,
     ErrorPolicy,
     EventType,
     HookMode,
     HookOrder,
     MessageGatewayRouteType,
 )
+from plugbay_sdk.signatures import keywords, summary, tool_arguments
 from plugbay_sdk.tool_parameters import (
     ToolParameterInfo,
     action_schema,
@@ -32,9 +36,11 @@ from plugbay_sdk.types import (
     EventHandlerComponentInfo,
     HomeCardComponentInfo,
     HookHandlerComponentInfo,
+    JobComponentInfo,
     LLMProviderInfo,
     MessageGatewayComponentInfo,
     ReplyExtensionComponentInfo,
+    ServiceComponentInfo,
     ToolComponentInfo,
 )
 
@@ -44,6 +50,9 @@ Parameters: TypeAlias = Sequence[ToolParameterInfo] | dict[str, Any] | None
 
 _COMPONENT = "__maibot_component_info__"
 _PROVIDER = "__maibot_llm_provider_info__"
+# A tool is described again once its method is bound, and the types that it names all exist.
+_COMPLETE = "__plugbay_complete_tool__"
+_DOCUMENTED = (ComponentType.COMMAND, ComponentType.JOB, ComponentType.SERVICE)
 _SCOPES = ("chat_scope", "allowed_session")
 
 
@@ -80,7 +89,7 @@ def Command(
 
 
 def Tool(
-    name: str,
+    name: str = "",
     description: str = "",
     brief_description: str = "",
     detailed_description: str = "",
@@ -89,15 +98,33 @@ def Tool(
     platforms: str | Sequence[str] | None = None,
     **metadata: Any,
 ) -> Decorator:
-    """A function that the model may call."""
-    return _tool(
-        metadata,
-        name,
-        brief_description or description,
-        detailed_description,
-        parameters,
-        platforms=_platforms(platforms),
-    )
+    """A function that the model may call. Without `**kwargs`, its signature and docstring describe it."""
+    brief = brief_description or description
+    allowed = _platforms(platforms)
+
+    def describe(name: str, brief: str, parameters: Parameters, **more: Any) -> ComponentInfo:
+        return _tool(metadata | more, name, brief, detailed_description, parameters, platforms=allowed)
+
+    def complete(handler: Callable[..., Any]) -> ComponentInfo:
+        full_name = name or handler.__name__
+        # Every MaiBot tool takes `**kwargs`, and declares no more than its decorator says.
+        if keywords(handler).takes_any:
+            return describe(full_name, brief, parameters)
+        text = brief or summary(handler)
+        if parameters is not None:
+            return describe(full_name, text, parameters)
+        try:
+            schema = tool_arguments(handler).schema()
+        except Exception as error:
+            reason = str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
+            raise TypeError(
+                f"The signature of the tool {full_name!r} has no JSON Schema: {reason}. "
+                "Use JSON types, enums, dataclasses and pydantic models, or give `parameters`."
+            ) from None
+        return describe(full_name, text, schema, from_signature=True)
+
+    declared = _mark(_COMPONENT, describe(name, brief, parameters))
+    return lambda handler: _mark(_COMPLETE, complete)(declared(handler))
 
 
 def Action(
@@ -135,7 +162,8 @@ def Action(
         metadata["visibility"] = "hidden"
     guidance = "\n".join([action.action_prompt, *(f"- {rule}" for rule in action.action_require)])
     parameters = action_schema(action.action_parameters)
-    return _tool(metadata, name, description, guidance, parameters, invoke_method="plugin.invoke_action")
+    info = _tool(metadata, name, description, guidance, parameters, invoke_method="plugin.invoke_action")
+    return _mark(_COMPONENT, info)
 
 
 def EventHandler(
@@ -284,6 +312,27 @@ def LLMProvider(
     return _mark(_PROVIDER, info)
 
 
+def Job(
+    name: str = "",
+    description: str = "",
+    *,
+    every: float | str | timedelta | None = None,
+    cron: str | None = None,
+    timezone: str | None = None,
+    catch_up: bool = True,
+    **metadata: Any,
+) -> Decorator:
+    """Fired by the host, once per due time: `every` so many seconds (or `"90s"`, `"1h30m"`), or by `cron`."""
+    interval = every.total_seconds() if isinstance(every, timedelta) else every
+    schedule = {"every": interval, "cron": cron, "timezone": timezone, "catch_up": catch_up}
+    return _coroutine(_component(JobComponentInfo, metadata, name=name, description=description, **schedule))
+
+
+def Service(name: str = "", description: str = "", **metadata: Any) -> Decorator:
+    """Runs for as long as its generation serves, never in two at once. If it ends, it is restarted."""
+    return _coroutine(_component(ServiceComponentInfo, metadata, name=name, description=description))
+
+
 def WorkflowStep(*args: Any, **kwargs: Any) -> NoReturn:
     raise RuntimeError("@WorkflowStep no longer exists. Use @HookHandler.")
 
@@ -292,10 +341,15 @@ def collect_components(instance: object) -> list[dict[str, Any]]:
     """The `{name, type, metadata}` declarations of an instance's handlers, in order of attribute name."""
     declarations = []
     for attribute, info in _marked(instance, _COMPONENT, ComponentInfo):
+        handler = getattr(instance, attribute)
+        if info.type is ComponentType.TOOL and (complete := getattr(handler, _COMPLETE, None)):
+            info = complete(handler)
+        elif info.type in _DOCUMENTED and not info.description and not keywords(handler).takes_any:
+            info = info.model_copy(update={"description": summary(handler)})
         fields = _plain(info.model_dump(exclude={"name", "type", "metadata"}))
         metadata = _plain(info.metadata) | fields | {"handler_name": attribute}
         scopes = {key: _plain(metadata[key]) for key in _SCOPES if key in metadata}
-        name = info.name or getattr(getattr(instance, attribute), "__name__", attribute)
+        name = info.name or getattr(handler, "__name__", attribute)
         declarations.append({"name": name, "type": info.type.value, "metadata": metadata, **scopes})
     return declarations
 
@@ -320,26 +374,42 @@ def required_text(value: object, what: str) -> str:
 
 def _tool(
     metadata: dict[str, Any], name: str, brief: str, details: str, parameters: Parameters, **fields: Any
-) -> Decorator:
-    summary = _text(brief) or f"工具 {name}"
+) -> ComponentInfo:
+    description = _text(brief) or f"工具 {name}"
     fields["parameters_raw" if isinstance(parameters, dict) else "parameters"] = parameters
-    return _component(
+    return _info(
         ToolComponentInfo,
         metadata,
         name=name,
-        description=summary,
-        brief_description=summary,
+        description=description,
+        brief_description=description,
         detailed_description=build_tool_detailed_description(object_schema(parameters), _text(details)),
         **fields,
     )
 
 
 def _component(kind: type[ComponentInfo], metadata: dict[str, Any], /, **fields: Any) -> Decorator:
+    return _mark(_COMPONENT, _info(kind, metadata, **fields))
+
+
+def _coroutine(mark: Decorator) -> Decorator:
+    def decorate(handler: Handler, /) -> Handler:
+        if not inspect.iscoroutinefunction(getattr(handler, "__func__", handler)):
+            raise TypeError(
+                f"{handler.__name__} must be `async def`, so that it can be stopped. "
+                "Run blocking code with asyncio.to_thread()."
+            )
+        return mark(handler)
+
+    return decorate
+
+
+def _info(kind: type[ComponentInfo], metadata: dict[str, Any], /, **fields: Any) -> ComponentInfo:
     if callable(fields["name"]):
         raise TypeError('This decorator needs a name in parentheses, as in @Tool("search").')
     if "allowed_session" in metadata:
         metadata["allowed_session"] = _sessions(metadata["allowed_session"])
-    return _mark(_COMPONENT, _build(kind, enabled=metadata.pop("enabled", True), metadata=metadata, **fields))
+    return _build(kind, enabled=metadata.pop("enabled", True), metadata=metadata, **fields)
 
 
 def _build(model: Callable[..., Info], /, **fields: Any) -> Info:

@@ -1,15 +1,19 @@
 """`self.ctx`: a plugin's identity, folders, log and way to the host."""
 
+import asyncio
 import logging
+from collections.abc import Coroutine
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from plugbay_sdk import capabilities
 from plugbay_sdk.capabilities import CAPABILITIES
 from plugbay_sdk.capabilities.proxy import RpcCallFn, take_deadline
 
 __all__ = ["PluginContext", "PluginPaths", "RpcCallFn"]
+
+_T = TypeVar("_T")
 
 _GATEWAY_METHODS = {
     "host.route_message": "gateway.route_message",
@@ -33,6 +37,8 @@ class PluginContext:
         self.paths = paths or PluginPaths(Path("data/plugins", plugin_id), Path("temp/plugins", plugin_id))
         self.logger = logging.getLogger(f"plugin.{plugin_id}")
         self._rpc_call = rpc_call = rpc_call or _no_host
+        # The loop holds its tasks only weakly.
+        self._tasks: set[asyncio.Task[Any]] = set()
 
         self.api = capabilities.api.ApiProxy(rpc_call)
         self.chat = capabilities.chat.ChatProxy(rpc_call)
@@ -51,8 +57,21 @@ class PluginContext:
         self.render = capabilities.render.RenderProxy(rpc_call)
         self.send = capabilities.send.SendProxy(rpc_call)
         self.statistics = capabilities.statistics.StatisticsProxy(rpc_call)
+        self.store = capabilities.store.StoreProxy(rpc_call)
         self.tool = capabilities.tool.ToolProxy(rpc_call)
         self.webui = capabilities.webui.WebuiProxy(rpc_call)
+
+    def create_task(self, work: Coroutine[Any, Any, _T], *, name: str | None = None) -> asyncio.Task[_T]:
+        """Run `work` in the background. It is cancelled at unload, and an exception in it is logged."""
+        task = asyncio.create_task(work, name=name or getattr(work, "__qualname__", None))
+        self._tasks.add(task)
+        task.add_done_callback(self._task_ended)
+        return task
+
+    def _task_ended(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self.logger.error("The task %s raised:", task.get_name(), exc_info=error)
 
     async def call_capability(self, capability: str, timeout_ms: int | None = None, **kwargs: Any) -> Any:
         """Call a capability by its dotted name, with raw arguments. The result is as its proxy's."""

@@ -16,6 +16,8 @@ class ComponentType(str, Enum):
     HOOK_HANDLER = "HOOK_HANDLER"
     HOME_CARD = "HOME_CARD"
     MESSAGE_GATEWAY = "MESSAGE_GATEWAY"
+    JOB = "JOB"
+    SERVICE = "SERVICE"
 
     @classmethod
     def from_value(cls, component_type: object) -> "ComponentType":

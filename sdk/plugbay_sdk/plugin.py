@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar, cast
 
 from plugbay_sdk.capabilities.api import DEFAULT_OFFLINE_REASON
 from plugbay_sdk.components import api_version, collect_components, collect_llm_providers, required_text
@@ -18,21 +18,31 @@ from plugbay_sdk.config import (
     validate_plugin_config,
 )
 from plugbay_sdk.context import PluginContext
+from plugbay_sdk.signatures import Keywords, keywords
 from plugbay_sdk.types import normalize_config_reload_subscription
+
+_Config_co = TypeVar("_Config_co", covariant=True)
+
+
+class _HasModel(Protocol[_Config_co]):
+    @property
+    def config_model(self) -> type[_Config_co]: ...
 
 
 class _DynamicApi(NamedTuple):
     declaration: dict[str, Any]
     handler: Callable[..., Any]
+    takes: Keywords
 
 
 class Plugin:
-    """Subclass this, override the three lifecycle methods, and decorate handlers.
+    """Subclass this, decorate handlers, and override the lifecycle methods that you need.
 
     There is no `__init__`, so a subclass works whether or not its own calls `super().__init__()`.
     """
 
-    config_model: ClassVar[type[PluginConfigBase] | None] = None
+    # A PluginConfigBase subclass. Not annotated, so that type checkers see the one that a plugin sets.
+    config_model = cast(Any, None)
     config_reload_subscriptions: ClassVar[Iterable[str]] = ()
 
     # MaiBot plugins use every single-underscore name in this class, so none can be renamed.
@@ -41,15 +51,21 @@ class Plugin:
 
     async def on_load(self) -> None:
         """Acquire what the plugin needs. It may run again after `on_unload`, if a swap is rolled back."""
-        raise NotImplementedError(f"{type(self).__name__} must define on_load().")
 
     async def on_unload(self) -> None:
         """Release what `on_load` acquired. Capabilities still work."""
-        raise NotImplementedError(f"{type(self).__name__} must define on_unload().")
 
     async def on_config_update(self, scope: str, config_data: dict[str, Any], version: str) -> None:
         """React to changed settings. For the scope "self", `self.config` is already the new one."""
-        raise NotImplementedError(f"{type(self).__name__} must define on_config_update().")
+
+    async def on_self_check(self) -> bool | None:
+        """Runs after `on_load`. Raise or return False to keep this version from being published."""
+
+    async def on_handover(self) -> Any:
+        """Give a value for the successor's `on_takeover`, or None. Runs before `on_unload` in a swap."""
+
+    async def on_takeover(self, state: Any) -> None:
+        """Receive the value of `on_handover`, before `on_load`. After a failed swap it comes back here."""
 
     # Context
 
@@ -72,15 +88,16 @@ class Plugin:
         return {}
 
     @property
-    def config(self) -> Any:
+    def config(self: _HasModel[_Config_co]) -> _Config_co:
         """The instance of `config_model` that holds the current settings. An update replaces it."""
-        if not self.has_config_model():
+        plugin = cast(Plugin, self)
+        if not plugin.has_config_model():
             raise RuntimeError(
                 "self.config needs a model. Set `config_model` to a PluginConfigBase subclass."
             )
-        if self._plugin_config_instance is None:
+        if plugin._plugin_config_instance is None:
             raise RuntimeError("self.config is not available yet. Use it from on_load() onwards.")
-        return self._plugin_config_instance
+        return cast(_Config_co, plugin._plugin_config_instance)
 
     @classmethod
     def get_config_model(cls) -> type[PluginConfigBase] | None:
@@ -168,7 +185,7 @@ class Plugin:
                 **metadata,
             },
         }
-        self.__apis[name, version] = _DynamicApi(declaration, handler)
+        self.__apis[name, version] = _DynamicApi(declaration, handler, keywords(handler))
         return deepcopy(declaration)
 
     def unregister_dynamic_api(self, name: str, *, version: str = "1") -> bool:
@@ -199,6 +216,9 @@ class Plugin:
             raise AttributeError(
                 f"{type(self).__name__} has no handler for the component {component_name!r}."
             )
+        if not api.takes.takes_any:
+            named_keys = api.takes.named
+            kwargs = {k: v for k, v in kwargs.items() if k in named_keys or not k.startswith("__maibot_api_")}
         result = api.handler(**kwargs)
         return await result if inspect.isawaitable(result) else result
 

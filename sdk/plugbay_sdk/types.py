@@ -42,11 +42,13 @@ __all__ = [
     "HookHandlerComponentInfo",
     "HookMode",
     "HookOrder",
+    "JobComponentInfo",
     "LLMProviderInfo",
     "MessageGatewayComponentInfo",
     "MessageGatewayRouteType",
     "ModifyFlag",
     "ReplyExtensionComponentInfo",
+    "ServiceComponentInfo",
     "ToolComponentInfo",
     "ToolParamType",
     "ToolParameterInfo",
@@ -184,6 +186,18 @@ class HomeCardComponentInfo(ComponentInfo):
     icon: str = ""
     width: str = "medium"
     order: int = 1000
+
+
+class JobComponentInfo(ComponentInfo):
+    type: ComponentType = ComponentType.JOB
+    every: float | str | None = None
+    cron: str | None = None
+    timezone: str | None = None
+    catch_up: bool = True
+
+
+class ServiceComponentInfo(ComponentInfo):
+    type: ComponentType = ComponentType.SERVICE
 
 
 class ReplyExtensionComponentInfo(ComponentInfo):

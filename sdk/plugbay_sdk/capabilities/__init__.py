@@ -18,6 +18,7 @@ from plugbay_sdk.capabilities import (
     render,
     send,
     statistics,
+    store,
     tool,
     webui,
 )
@@ -44,6 +45,7 @@ __all__ = [
     "render",
     "send",
     "statistics",
+    "store",
     "tool",
     "webui",
 ]

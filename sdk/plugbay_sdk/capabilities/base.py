@@ -217,6 +217,18 @@ class Operation(Capability[Extras]):
         return answer
 
 
+class Report(Capability[R]):
+    """An operation whose result has a declared shape. Test `success` to tell it from a `Failure`."""
+
+    @classmethod
+    def answer(cls, result: Any) -> Any:
+        return Operation.answer(result)
+
+    @classmethod
+    def unwrap(cls, answer: R | Failure, args: Json) -> R | Failure:
+        return answer
+
+
 def flag(answer: Any, key: str = "success") -> bool:
     """One flag of a raw answer."""
     return bool(answer.get(key) if isinstance(answer, dict) else answer)

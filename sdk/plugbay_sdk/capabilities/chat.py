@@ -3,44 +3,45 @@
 from dataclasses import KW_ONLY
 from typing import Literal
 
-from plugbay_sdk.capabilities.base import Getter, Json, Operation
+from plugbay_sdk.capabilities.base import Getter, Report
 from plugbay_sdk.capabilities.proxy import Proxy, method
 from plugbay_sdk.errors import ErrorCode
+from plugbay_sdk.shapes import Avatar, OpenedSession, Stream
 
 
-class ChatGetAllStreams(Getter[list[Json]], name="chat.get_all_streams", key="streams"):
+class ChatGetAllStreams(Getter[list[Stream]], name="chat.get_all_streams", key="streams"):
     """List every chat."""
 
     platform: str = "qq"
 
 
-class ChatGetGroupStreams(Getter[list[Json]], name="chat.get_group_streams", key="streams"):
+class ChatGetGroupStreams(Getter[list[Stream]], name="chat.get_group_streams", key="streams"):
     """List the group chats."""
 
     platform: str = "qq"
 
 
-class ChatGetPrivateStreams(Getter[list[Json]], name="chat.get_private_streams", key="streams"):
+class ChatGetPrivateStreams(Getter[list[Stream]], name="chat.get_private_streams", key="streams"):
     """List the private chats."""
 
     platform: str = "qq"
 
 
-class ChatGetStreamByGroupId(Getter[Json | None], name="chat.get_stream_by_group_id", key="stream"):
+class ChatGetStreamByGroupId(Getter[Stream | None], name="chat.get_stream_by_group_id", key="stream"):
     """Find a group's chat."""
 
     group_id: str
     platform: str = "qq"
 
 
-class ChatGetStreamByUserId(Getter[Json | None], name="chat.get_stream_by_user_id", key="stream"):
+class ChatGetStreamByUserId(Getter[Stream | None], name="chat.get_stream_by_user_id", key="stream"):
     """Find the private chat with a user."""
 
     user_id: str
     platform: str = "qq"
 
 
-class ChatOpenSession(Operation[Json], name="chat.open_session"):
+class ChatOpenSession(Report[OpenedSession], name="chat.open_session"):
     """Find or create a chat, so the bot can speak first. Gives `created`, `stream` and its fields."""
 
     platform: str = "qq"
@@ -52,7 +53,9 @@ class ChatOpenSession(Operation[Json], name="chat.open_session"):
     scope: str = ""
 
 
-class ChatGetAvatar(Getter[Json], name="chat.get_avatar", key="avatar", raises=ErrorCode.E_CAPABILITY_FAILED):
+class ChatGetAvatar(
+    Getter[Avatar], name="chat.get_avatar", key="avatar", raises=ErrorCode.E_CAPABILITY_FAILED
+):
     """Ask the gateway for an avatar: `{status, url, expires_at}`."""
 
     platform: str

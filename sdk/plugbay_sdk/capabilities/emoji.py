@@ -5,22 +5,23 @@ from typing import Any
 
 from plugbay_sdk.capabilities.base import Getter, Json, Operation
 from plugbay_sdk.capabilities.proxy import Proxy, method
+from plugbay_sdk.shapes import Sticker
 
 
-class EmojiGetRandom(Getter[list[Json]], name="emoji.get_random", key="emojis"):
+class EmojiGetRandom(Getter[list[Sticker]], name="emoji.get_random", key="emojis"):
     """Draw up to `count` different stickers."""
 
     count: int = 5
 
 
-class EmojiGetByDescription(Getter[Json | None], name="emoji.get_by_description", key="emoji"):
+class EmojiGetByDescription(Getter[Sticker | None], name="emoji.get_by_description", key="emoji"):
     """Draw one of the stickers nearest to a description."""
 
     description: str
     limit: int = 5
 
 
-class EmojiGetAll(Getter[list[Json]], name="emoji.get_all", key="emojis"):
+class EmojiGetAll(Getter[list[Sticker]], name="emoji.get_all", key="emojis"):
     """Give every sticker."""
 
 

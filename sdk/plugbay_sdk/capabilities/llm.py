@@ -3,11 +3,12 @@
 import base64
 from dataclasses import KW_ONLY
 
-from plugbay_sdk.capabilities.base import Getter, Json, Operation, arg
+from plugbay_sdk.capabilities.base import Getter, Json, Report, arg
 from plugbay_sdk.capabilities.proxy import Proxy, method
+from plugbay_sdk.shapes import Completion, Embedded, Transcript
 
 
-class LlmGenerate(Operation[Json], name="llm.generate"):
+class LlmGenerate(Report[Completion], name="llm.generate"):
     """Complete a prompt or a list of `{role, content}`. The text is under `response`."""
 
     prompt: str | list[Json]
@@ -19,7 +20,7 @@ class LlmGenerate(Operation[Json], name="llm.generate"):
     model_name: str = ""
 
 
-class LlmGenerateWithTools(Operation[Json], name="llm.generate_with_tools"):
+class LlmGenerateWithTools(Report[Completion], name="llm.generate_with_tools"):
     """Like `generate`, offering tools. The model's `tool_calls` are returned, never run."""
 
     prompt: str | list[Json]
@@ -32,7 +33,7 @@ class LlmGenerateWithTools(Operation[Json], name="llm.generate_with_tools"):
     model_name: str = ""
 
 
-class LlmEmbed(Operation[Json], name="llm.embed"):
+class LlmEmbed(Report[Embedded], name="llm.embed"):
     """Embed `text` (gives `embedding`) or `texts` (gives `results`)."""
 
     text: str | None = arg(default=None, also=("input",))
@@ -44,7 +45,7 @@ class LlmEmbed(Operation[Json], name="llm.embed"):
     max_concurrent: int | None = None
 
 
-class LlmTranscribeAudio(Operation[Json], name="llm.transcribe_audio"):
+class LlmTranscribeAudio(Report[Transcript], name="llm.transcribe_audio"):
     """Turn speech, as bytes or base64, into `text`."""
 
     audio_base64: bytes | str | None = arg(default=None, alias="audio", also=("voice_base64",))

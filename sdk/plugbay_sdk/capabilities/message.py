@@ -1,14 +1,21 @@
 """`ctx.message`: stored history. Times are Unix seconds."""
 
 from dataclasses import KW_ONLY
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from pydantic import NonNegativeInt
 
 from plugbay_sdk.capabilities.base import Getter, Json, arg
 from plugbay_sdk.capabilities.proxy import Proxy, method
+from plugbay_sdk.shapes import Message
+
+if TYPE_CHECKING:
+    Messages: TypeAlias = list[Any]
+else:  # Type checkers do not count a `Message` as a dict, though it is one.
+    Messages = list[Json]
 
 
-class HistoryQuery(Getter[list[Json]]):
+class HistoryQuery(Getter[list[Message]]):
     """Gives messages oldest first. A `limit` of 0 means all; `filter_mai` leaves out the bot's own."""
 
     _: KW_ONLY
@@ -46,7 +53,7 @@ class MessageGetByTimeInChat(HistoryQuery, name="message.get_by_time_in_chat", k
     filter_command: bool = False
 
 
-class MessageGetById(Getter[Json | None], name="message.get_by_id", key="message"):
+class MessageGetById(Getter[Message | None], name="message.get_by_id", key="message"):
     """Give the newest message with an id, in any chat unless `chat_id` or `stream_id` names one."""
 
     message_id: str = arg(also=("msg_id",))
@@ -68,7 +75,7 @@ class MessageCountNew(Getter[int], name="message.count_new", key="count"):
 class MessageBuildReadable(Getter[str], name="message.build_readable", key="text"):
     """Write messages as a transcript: those given, or else a chat's between two times."""
 
-    messages: list[Json] | None = None
+    messages: Messages | None = None
     _: KW_ONLY
     chat_id: str = ""
     start_time: float | None = None

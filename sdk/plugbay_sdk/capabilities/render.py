@@ -4,11 +4,12 @@ from dataclasses import KW_ONLY
 
 from pydantic import FiniteFloat
 
-from plugbay_sdk.capabilities.base import Getter, Json, arg
+from plugbay_sdk.capabilities.base import Getter, arg
 from plugbay_sdk.capabilities.proxy import Proxy, method
+from plugbay_sdk.shapes import Picture
 
 
-class RenderHtml2png(Getter[Json], name="render.html2png", key="result"):
+class RenderHtml2png(Getter[Picture], name="render.html2png", key="result"):
     """Capture the first match of `selector`: `{image_base64, mime_type, width, height, render_ms}`."""
 
     html: str
