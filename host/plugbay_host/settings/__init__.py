@@ -9,6 +9,7 @@ from plugbay_host.home import Home
 from plugbay_host.settings.agent import AgentSettings, ToolSettings
 from plugbay_host.settings.bot import BotSettings, ChatSettings, PersonalitySettings
 from plugbay_host.settings.install import InstallSettings
+from plugbay_host.settings.limits import Limits
 from plugbay_host.settings.models import LlmSettings
 from plugbay_host.settings.packages import PackageSettings
 from plugbay_host.settings.plugins import PluginSettings
@@ -37,6 +38,7 @@ class Settings(Table):
     bot: BotSettings = Field(default=BotSettings(), description="The bot's identity and operators.")
     personality: PersonalitySettings = Field(default=PersonalitySettings(), description="Its character.")
     runtime: RuntimeSettings = Field(default=RuntimeSettings(), description="Processes and deadlines.")
+    limits: Limits = Field(default=Limits(), description="What each plugin may use.")
     llm: LlmSettings = Field(default=LlmSettings(), description="Language models.")
     chat: ChatSettings = Field(default=ChatSettings(), description="How messages are handled.")
     install: InstallSettings = Field(default=InstallSettings(), description="Where plugins come from.")
@@ -50,6 +52,9 @@ class Settings(Table):
     network: NetworkSettings = Field(default=NetworkSettings(), description="Fetching for plugins.")
     render: RenderSettings = Field(default=RenderSettings(), description="HTML to pictures.")
     plugins: dict[str, PluginSettings] = Field(default={}, description="Rules for single plugins, by id.")
+
+    def limits_for(self, plugin_id: str) -> Limits:
+        return self.limits.overridden_by(self.for_plugin(plugin_id).limits)
 
     def for_plugin(self, plugin_id: str) -> PluginSettings:
         return self.plugins.get(plugin_id, _UNLISTED_PLUGIN)

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from plugbay_host.settings.agent import ToolRule
+from plugbay_host.settings.limits import Limits
 from plugbay_host.settings.table import Account, Table
 
 
@@ -21,5 +22,6 @@ class PluginSettings(Table):
     deny_groups: list[str] = Field(default=[], description="Groups that its gateways refuse.")
     allow_users: list[str] = Field(default=[], description="If set, the only users accepted in private.")
     deny_users: list[str] = Field(default=[], description="Users that its gateways refuse.")
+    limits: Limits = Field(default=Limits(), description="Limits that differ for this plugin.")
     tools: dict[str, ToolRule] = Field(default={}, description="Rules for its tools, by name or `*`.")
     commands: dict[str, CommandSettings] = Field(default={}, description="Rules for its commands, by name.")
