@@ -13,7 +13,7 @@ from plugbay_host.cli.options import HOME_HELP, HOME_VARIABLE
 from plugbay_host.cli.output import print_error
 from plugbay_host.errors import PlugbayError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 for group in (daemon, talk, hooks, operate, logs, config, install, doctor, knowledge, author):
     app.add_typer(group.commands)
 

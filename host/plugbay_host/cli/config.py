@@ -46,14 +46,14 @@ def config(
 def _change(home: Home, folder: Path, key: str, text: str) -> None:
     import anyio
 
-    from plugbay_host.check import check_plugin
+    from plugbay_host.check import inspect_plugin
     from plugbay_host.plugins.config_file import ConfigFile
 
     file = ConfigFile(folder)
-    before = anyio.run(partial(check_plugin, folder, home=home))
+    before = anyio.run(partial(inspect_plugin, folder, home=home))
     current = _look_up(before.default_config, key)
     value = _parse(text, like=_look_up(file.read(), key) if current is None else current)
-    after = anyio.run(partial(check_plugin, folder, config=file.with_value(key, value), home=home))
+    after = anyio.run(partial(inspect_plugin, folder, config=file.with_value(key, value), home=home))
     new = [problem for problem in after.problems if problem not in before.problems]
     # A file that was already wrong must be mendable one key at a time.
     if new and not any(problem.severity == "error" for problem in before.problems):

@@ -1,5 +1,6 @@
 """Parameters that several commands share."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -34,6 +35,20 @@ def _plugin_id(text: str) -> str:
     return text
 
 
+def _installed_ids(context: typer.Context) -> list[str]:
+    from plugbay_host.home import Home
+    from plugbay_host.plugins.discovery import discover
+
+    named = context.params.get("home") or context.find_root().params.get("home")
+    return list(discover(Home(named or os.environ.get(HOME_VARIABLE, HERE))))
+
+
 PluginArgument = Annotated[
-    str, typer.Argument(metavar="PLUGIN", help="The plugin's id, as `status` lists it.", callback=_plugin_id)
+    str,
+    typer.Argument(
+        metavar="PLUGIN",
+        help="The plugin's id, as `status` lists it.",
+        callback=_plugin_id,
+        autocompletion=_installed_ids,
+    ),
 ]
