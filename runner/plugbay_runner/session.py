@@ -18,6 +18,7 @@ from plugbay_runner.holdings import Holdings
 from plugbay_runner.instance import Instance, Refused
 from plugbay_runner.loader import import_plugin
 from plugbay_runner.packages import use_environment
+from plugbay_runner.revival import Revival
 from plugbay_runner.wire import PROTOCOL_VERSION, Peer
 from plugbay_sdk import PluginContext, PluginPaths
 from plugbay_sdk.errors import CallFailed, ErrorCode
@@ -50,6 +51,7 @@ class Session:
     _folder: Path
     _instance: Instance
     _holdings: Holdings
+    _revival: Revival
     _capability_timeout: float
 
     def __init__(self) -> None:
@@ -148,6 +150,7 @@ class Session:
             "subscriptions": instance.ask("get_config_reload_subscriptions", default=[]),
         }
         self._tasks_from_import = self._background_tasks()
+        self._revival = Revival(instance.plugin, str(self._folder), self._background_tasks)
         return declared
 
     async def _configure(self, on_disk: dict[str, Any] | None) -> AppliedConfig:
@@ -169,6 +172,7 @@ class Session:
         self._started.set()
         with self._holdings.noting_reads():
             await self._instance.lifecycle("on_load")
+        await self._revival.after_load()
         return self._holdings.read
 
     async def _finish(self) -> None:
@@ -189,6 +193,7 @@ class Session:
         `leftovers` names what only ending the process can free, or what `on_load` would not bring back.
         """
         failure = None
+        self._revival.before_unload()
         from_import = any(not task.done() for task in self._tasks_from_import)
         try:
             await self._instance.lifecycle("on_unload")
