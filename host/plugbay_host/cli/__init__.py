@@ -8,13 +8,25 @@ from typing import Annotated
 
 import typer
 
-from plugbay_host.cli import author, config, daemon, doctor, hooks, install, knowledge, logs, operate, talk
+from plugbay_host.cli import (
+    access,
+    author,
+    config,
+    daemon,
+    doctor,
+    hooks,
+    install,
+    knowledge,
+    logs,
+    operate,
+    talk,
+)
 from plugbay_host.cli.options import HOME_HELP, HOME_VARIABLE
 from plugbay_host.cli.output import print_error
 from plugbay_host.errors import PlugbayError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-for group in (daemon, talk, hooks, operate, logs, config, install, doctor, knowledge, author):
+for group in (daemon, access, talk, hooks, operate, logs, config, install, doctor, knowledge, author):
     app.add_typer(group.commands)
 
 

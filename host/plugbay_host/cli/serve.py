@@ -40,13 +40,18 @@ class _Daemon:
             self._interruptible = tasks.cancel_scope
             await tasks.start(self._watch_signals, tasks.cancel_scope)
             with listen_on(self._port) as listener:
-                async with Host(self._home) as host, serving(host, listener) as url:
+                async with Host(self._home) as host, serving(host, listener, self._show_link) as url:
                     up = [status.state == "serving" for status in host.status().values()]
                     log.info(f"Ready: {sum(up)} of {len(up)} plugins serving", url=url)
                     with anyio.CancelScope() as self._interruptible:
                         await (self._chat_in_terminal() if self._chat else anyio.sleep_forever())
                     log.info("Stopping")
             tasks.cancel_scope.cancel()
+
+    def _show_link(self, link: str) -> None:
+        # Not through the log, which is kept and passed on. A piped chat's output is only the replies.
+        if not self._chat or sys.stdout.isatty():
+            print(f"Console: {link}", flush=True)
 
     async def _watch_signals(self, everything: anyio.CancelScope, *, task_status: TaskStatus[None]) -> None:
         # A closed terminal stops the host in good order too, unless it runs under nohup.
