@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from plugbay_runner.wire import Peer
+from plugbay_runner.wire import GuardedPeer, Peer
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
 
@@ -13,8 +13,8 @@ class End:
         self.finished = asyncio.Event()
         self.gone = asyncio.get_running_loop().create_future()
 
-    async def connect(self, sock, **options):
-        self.peer = Peer(self, **options)
+    async def connect(self, sock, kind=Peer):
+        self.peer = kind(self)
         self.transport, _ = await asyncio.get_running_loop().create_unix_connection(
             lambda: self.peer, sock=sock
         )
@@ -40,7 +40,7 @@ class End:
 @pytest.fixture
 async def ends():
     left, right = socket.socketpair()
-    host, runner = await End().connect(left, guarded=True), await End().connect(right)
+    host, runner = await End().connect(left, GuardedPeer), await End().connect(right)
     yield host, runner
     host.peer.close()
     await asyncio.gather(host.gone, runner.gone)

@@ -1,21 +1,46 @@
 """The points on both message paths at which plugins may edit or stop a message."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from plugbay_host.chat.attachments import Attachments
 from plugbay_host.chat.fields import BadMessage, required_dict
 from plugbay_host.chat.messages import read_message
-from plugbay_host.logs import get_logger
 from plugbay_host.routing.events import Events
-from plugbay_host.routing.hooks import Hooks
+from plugbay_host.routing.hooks import Hooks, Payload
 from plugbay_host.store.history import Message
-
-log = get_logger()
 
 
 class Stopped(Exception):
     """A hook or an event handler ended the message's way. The argument names which."""
+
+    # Set when a guard failed, rather than chose to stop it.
+    failure: str | None = None
+
+
+class _Edits:
+    """Checks each handler's edit of one message, so that a bad one costs only itself."""
+
+    def __init__(self, original: Message) -> None:
+        self.original = original
+        # The last good edit, as the host reads it.
+        self.latest: Message | None = None
+
+    def vet(self, edit: object, complain: Callable[[str], None]) -> bool:
+        # What the host worked out is not lost when a handler builds its message afresh.
+        derived = {key: self.original[key] for key in ("account_id", "scope", "session_id")}
+        try:
+            self.latest = read_message(derived | required_dict(edit, "message"))
+        except BadMessage as error:
+            complain(f"returned an invalid message ({str(error).rstrip('.')})")
+            return False
+        return True
+
+    def review(self, before: Payload, edited: Payload, complain: Callable[[str], None]) -> Payload:
+        if edited["message"] is not before["message"] and not self.vet(edited["message"], complain):
+            edited["message"] = before["message"]
+        return edited
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,29 +55,27 @@ class Checkpoints:
         """Returns the message and the other arguments as the handlers left them, or raises `Stopped`."""
         if not self.hooks.wanted(name):
             return message, others
-        fired = await self.hooks.fire(name, {"message": message, **others})
+        edits = _Edits(message)
+        fired = await self.hooks.fire(name, {"message": message, **others}, review=edits.review)
         if fired.aborted:
-            raise Stopped(name)
-        return await self._adopt(fired.kwargs.get("message", message), message, name), fired.kwargs
+            stop = Stopped(name)
+            stop.failure = fired.failure
+            raise stop
+        return await self._adopt(edits), fired.kwargs
 
     async def event(self, name: str, message: Message) -> Message:
         """Returns the message as the handlers left it, or raises `Stopped`."""
         if not self.events.wanted(name):
             return message
-        emitted = await self.events.emit(name, message)
+        edits = _Edits(message)
+        emitted = await self.events.emit(name, message, vet=edits.vet)
         if emitted.blocked:
             raise Stopped(name)
-        return await self._adopt(emitted.message, message, name)
+        return await self._adopt(edits)
 
-    async def _adopt(self, edited: object, message: Message, point: str) -> Message:
-        if edited is message:
-            return message
-        try:
-            # What the host worked out is not lost when a handler builds its message afresh.
-            derived = {key: message[key] for key in ("account_id", "scope", "session_id")}
-            adopted = read_message(derived | required_dict(edited, "message"))
-        except BadMessage as error:
-            log.warning(f"A handler of {point} returned a message that was ignored: {error}")
+    async def _adopt(self, edits: _Edits) -> Message:
+        message, adopted = edits.original, edits.latest
+        if adopted is None:
             return message
         if "received_at" in message:
             adopted["received_at"] = message["received_at"]

@@ -33,7 +33,7 @@ FAILURE_NOTICE = "Sorry, that command failed."
 log = get_logger()
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Journey:
     """One inbound message on its way, and how it ended."""
 
@@ -47,6 +47,8 @@ class Journey:
     # Why the local operator can expect no answer.
     notice: str | None = None
     by_operator: bool = False
+    # The plugin whose command it is waiting for.
+    awaits: str | None = None
     trace: Trace | None = None
 
     @property
@@ -87,6 +89,7 @@ class Handling:
             await self._travel(journey)
         except Stopped as where:
             journey.consumed, trace.stopped_at = True, str(where)
+            journey.error = where.failure or journey.error
             self._leave_inbox(journey)
         finally:
             origin.replies = None
@@ -119,7 +122,7 @@ class Handling:
 
         was_command = await self._run_command(journey, wording, chat, home, author)
         if journey.consumed:
-            return
+            return None
         if not was_command and await self.access.is_banned(message["processed_plain_text"]):
             raise Stopped("the operator's banned words")
         journey.message = await event("on_message", journey.message)
@@ -180,6 +183,7 @@ class Handling:
     async def _invoke(self, journey: Journey, match: Match, revision: int) -> _Outcome | None:
         command = match.command
         declared = bool(command.metadata.get("intercept_message_level"))
+        journey.awaits = command.plugin_id
         try:
             plugin = self.catalog.plugins.get(command.plugin_id)
             generation = await plugin.admit() if plugin else None
@@ -204,6 +208,8 @@ class Handling:
             if error.code is ErrorCode.E_UNAVAILABLE and self.catalog.revision != revision:
                 return None
             return _Outcome(False, error.message, True, error)
+        finally:
+            journey.awaits = None
         match result:
             case [success, response, consumes, *_]:
                 return _Outcome(bool(success), _as_text(response), bool(consumes))

@@ -24,6 +24,7 @@ from plugbay_host.chat.messages import (
     sender_of,
     without_bytes,
 )
+from plugbay_host.chat.stragglers import Stragglers
 from plugbay_host.errors import PlugbayError
 from plugbay_host.logs import get_logger
 from plugbay_host.routing.gateways import Gateways
@@ -37,6 +38,7 @@ from plugbay_sdk.errors import CallFailed, ErrorCode
 MAX_AT_ONCE: Final = 1024
 MAX_BACKLOG: Final = 20_000
 MAX_AGE_SECONDS: Final = 300.0
+_STRAGGLER_SECONDS: Final = 0.02
 
 _ROUTE_KEYS: Final = frozenset(("platform", "scope", *ACCOUNT_KEYS, *SCOPE_KEYS))
 
@@ -55,6 +57,8 @@ class Inbound:
         self._open = False
         self._backlog: deque[tuple[int, Message]] = deque()
         self._begun = 0
+        self._stragglers = Stragglers()
+        self._looking_for_room = False
         self._idle = asyncio.Event()
         self._idle.set()
 
@@ -121,7 +125,7 @@ class Inbound:
             )
         stored = without_bytes(message)
         # With room to spare, one commit both accepts and begins it.
-        if not (self._open and self._begun < MAX_AT_ONCE and not self._backlog):
+        if not (self._has_room() and not self._backlog):
             self._backlog.append((await self._inbox.add(key, stored, now, begun=False), stored))
             self._begin_waiting()
             return True
@@ -134,13 +138,25 @@ class Inbound:
         self._background.spawn(self._run(Journey(message, row)))
         return True
 
+    def _has_room(self) -> bool:
+        return self._open and self._begun - len(self._stragglers.aside) < MAX_AT_ONCE
+
+    def _make_room(self) -> None:
+        self._looking_for_room = False
+        self._stragglers.set_aside()
+        self._begin_waiting()
+
     def _begin_waiting(self) -> None:
-        while self._backlog and self._open and self._begun < MAX_AT_ONCE:
+        while self._backlog and self._has_room():
             row, message = self._backlog.popleft()
             self._occupy()
             self._background.spawn(self._run(Journey(message, row), self._inbox.begin(row)))
+        if self._backlog and self._open and not self._looking_for_room:
+            self._looking_for_room = True
+            asyncio.get_running_loop().call_later(_STRAGGLER_SECONDS, self._make_room)
 
     async def _run(self, journey: Journey, marked_begun: asyncio.Future[None] | None = None) -> None:
+        self._stragglers.enter(journey)
         try:
             if marked_begun:
                 await marked_begun
@@ -149,6 +165,7 @@ class Inbound:
             self._open = False  # The host is going down: begin nothing in this one's place.
             raise
         finally:
+            self._stragglers.leave(journey)
             self._vacate()
 
     def _occupy(self) -> None:

@@ -25,6 +25,5 @@ class Origin(Cause):
     @classmethod
     def current(cls) -> "Origin | None":
         cause = current_cause.get()
-        while cause and cause.parent:
-            cause = cause.parent
-        return cause if isinstance(cause, Origin) else None
+        root = cause.root() if cause else None
+        return root if isinstance(root, Origin) else None

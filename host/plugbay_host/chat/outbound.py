@@ -28,7 +28,7 @@ from plugbay_host.chat.plain_text import outbound_text
 from plugbay_host.chat.segments import BYTES, Segment, read_segment
 from plugbay_host.logs import get_logger
 from plugbay_host.routing.gateways import LOCAL_ROUTE, Gateways, SendFailed
-from plugbay_host.runtime.cause import current_cause
+from plugbay_host.runtime.cause import Cause, current_cause
 from plugbay_host.settings import Settings
 from plugbay_host.store.chats import ChatRecord, Chats
 from plugbay_host.store.history import History, Message
@@ -93,6 +93,8 @@ class Outbound:
                 f"This send is nested more than {MAX_SEND_DEPTH} calls deep. "
                 "A send hook that sends must skip its own messages."
             )
+        if cause:
+            _charge_if_proactive(cause.root())
         message = await self._build(chat_id, segments, plain_text)
         options = {
             "typing": typing,
@@ -116,7 +118,7 @@ class Outbound:
                 "send_service.before_send", message, reply_message_id=quoted, **options
             )
         except Stopped as stop:
-            raise SendFailed(f"A handler of {stop} stopped the message.") from None
+            raise SendFailed(stop.failure or f"A handler of {stop} stopped the message.") from None
         options = {key: edited[key] for key in (*options, "reply_message_id")}
         return await self._dispatch(message, options, agent_source)
 
@@ -222,6 +224,18 @@ class Outbound:
         if plugin and not self.access.admits(plugin.id, group_id, user_id):
             raise SendFailed(f"The operator's allow and deny lists for {plugin.id} bar this chat.")
         return await self.gateways.deliver(route, message)
+
+
+def _charge_if_proactive(root: Cause) -> None:
+    """A send is proactive when it began in a plugin's own task, and not in a call from the host."""
+    author = root.generation
+    if author is None or author.is_running(root.call_id) or author.allowance.proactive_messages.take():
+        return
+    author.warn("Some of its messages were refused: it sends more than limits.proactive_per_hour.")
+    raise SendFailed(
+        f"{author.plugin_id} has used up its {author.limits.proactive_per_hour:,} unprompted messages "
+        "an hour. The operator can raise limits.proactive_per_hour."
+    )
 
 
 def _quoting(message: Message, quoted_id: str | None) -> Message:

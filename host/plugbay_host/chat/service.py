@@ -84,6 +84,7 @@ class Chat:
         self.gateways = Gateways(catalog, RouteHolders(database), settings)
         self._catalog = catalog
         self._local = LocalGateway()
+        hooks.guards.keep_in(database)
         access = Access(settings)
         checkpoints = Checkpoints(hooks, events, self.attachments)
         self.outbound = Outbound(

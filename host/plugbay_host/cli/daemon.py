@@ -1,7 +1,7 @@
 """`run` and `status`."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,6 +13,7 @@ from plugbay_host.home import Home
 
 DEFAULT_PORT = 7529
 _STATE_STYLES = {"serving": "green", "failed": "bold red", "disabled": "dim"}
+_FIGURES = ("MEMORY", "CPU", "CALLS", "ERRORS", "P99", "RESTARTS")
 
 LogFormat = StrEnum("LogFormat", ["text", "json"])
 LogLevel = StrEnum("LogLevel", ["debug", "info", "warning", "error"])
@@ -53,17 +54,8 @@ def status(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
         print_text(f"No plugins yet. Put each in a folder of its own in {client.home.plugins}")
     else:
         print_table(
-            ("PLUGIN", "STATE", "VERSION", "GENERATION", "PID"),
-            (
-                (
-                    plugin_id,
-                    plugin["state"],
-                    plugin["version"] or None,
-                    plugin["generation"] or None,
-                    plugin["pid"],
-                )
-                for plugin_id, plugin in plugins.items()
-            ),
+            ("PLUGIN", "STATE", "VERSION", "GENERATION", "PID", *_FIGURES),
+            (_row(plugin_id, plugin) for plugin_id, plugin in plugins.items()),
             _STATE_STYLES,
         )
         for plugin_id, plugin in plugins.items():
@@ -73,5 +65,20 @@ def status(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
                 print_problem(
                     "error", error if error.startswith(f"{plugin_id} ") else f"{plugin_id}: {error}"
                 )
+            elif crash := plugin["last_crash"]:
+                print_text(f"{plugin_id} last crashed: {crash.splitlines()[0]}")
             for warning in plugin["warnings"]:
                 print_problem("warning", f"{plugin_id}: {warning}")
+
+
+def _row(plugin_id: str, plugin: dict[str, Any]) -> tuple[object, ...]:
+    memory, cpu, latency = plugin["memory_bytes"], plugin["cpu_percent"], plugin["latency_p99_ms"]
+    return (
+        *(plugin_id, plugin["state"], plugin["version"] or None, plugin["generation"] or None, plugin["pid"]),
+        None if memory is None else f"{memory / 2**20:.0f} MiB",
+        None if cpu is None else f"{cpu:.0f}%",
+        plugin["calls"],
+        plugin["errors"],
+        None if latency is None else f"{latency:,.1f} ms",
+        plugin["restarts"],
+    )

@@ -47,9 +47,14 @@ class PluginLogs:
     def __init__(self, directory: Path, *, max_file_bytes: int = MAX_FILE_BYTES) -> None:
         self._directory = directory
         self._max_file_bytes = max_file_bytes
+        self._own_file_bytes: dict[str, int] = {}
         self._files: dict[str, FileIO] = {}
         self._followers: defaultdict[str, set[MemoryObjectSendStream[LogEntry]]] = defaultdict(set)
         self._unwritable: set[str] = set()
+
+    def limit(self, plugin_id: str, total_bytes: int) -> None:
+        """Keep about this much of one plugin's log: the current file and the one before it."""
+        self._own_file_bytes[plugin_id] = total_bytes // 2
 
     def write(self, plugin_id: str, generation: int, level: str, source: str, text: str) -> None:
         """Record one entry. A full disk loses it from the file and raises nothing."""
@@ -99,7 +104,7 @@ class PluginLogs:
         try:
             file = self._files.get(plugin_id) or self._open(plugin_id)
             file.write(line)
-            if file.tell() >= self._max_file_bytes:
+            if file.tell() >= self._own_file_bytes.get(plugin_id, self._max_file_bytes):
                 self._close_file(plugin_id)
                 Path.replace(*self._paths(plugin_id))
         except OSError as error:

@@ -1,12 +1,14 @@
 """Emits events: intercepting handlers in turn by weight, then the others in the background."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Final
 
 from plugbay_host.routing.catalog import Catalog, Derived
-from plugbay_host.routing.handlers import HandlerFailed, applies, call_handler
+from plugbay_host.routing.handlers import HandlerFailed, applies, call_handler, complain
 from plugbay_host.runtime.background import Background
 from plugbay_host.runtime.components import Component
 from plugbay_host.runtime.generation import Generation
@@ -16,6 +18,9 @@ from plugbay_host.store.chats import ChatRecord
 from plugbay_sdk.enums import EventType
 
 _TIMEOUT: Final = 30.0
+
+# Given a handler's edit of a message and a way to complain to that handler, says whether to keep the edit.
+Vetting = Callable[[object, Callable[[str], None]], bool]
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +54,7 @@ class Events:
         chat: ChatRecord | None = None,
         *,
         wait: bool = False,
+        vet: Vetting | None = None,
     ) -> Emitted:
         """With `wait`, return only when the handlers in the background have finished as well."""
         kwargs = {"event_type": event_type, "message": message}
@@ -60,8 +66,10 @@ class Events:
                 if result.get("blocked", not result.get("continue_processing", True)):
                     note_stop(handler)
                     return Emitted(message, blocked=True)
-                if isinstance(result.get("modified_message"), dict):
-                    message = result["modified_message"]
+                edit = result.get("modified_message")
+                complaint = partial(complain, self._catalog, handler)
+                if isinstance(edit, dict) and (vet is None or vet(edit, complaint)):
+                    message = edit
                     before, kwargs = kwargs, {**kwargs, "message": message}
                     note_change(handler, before, kwargs)
         others = [self._background.spawn(self._call(h, kwargs)) for h in handlers if not _intercepts(h)]
@@ -71,7 +79,7 @@ class Events:
 
     async def _call(self, handler: Component, kwargs: dict[str, Any]) -> Any:
         with suppress(HandlerFailed):
-            return await call_handler(self._catalog, handler, kwargs, _TIMEOUT)
+            return await call_handler(self._catalog, handler, kwargs, _TIMEOUT, blocking=_intercepts(handler))
 
     def _index(self) -> dict[str, list[Component]]:
         index: dict[str, list[Component]] = {}

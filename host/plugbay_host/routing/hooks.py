@@ -9,8 +9,10 @@ from typing import Any, Final
 
 from plugbay_host.errors import PlugbayError
 from plugbay_host.routing.catalog import Catalog, Derived
-from plugbay_host.routing.handlers import HandlerFailed, applies, call_handler, report
+from plugbay_host.routing.guards import Guards, is_guard, setting
+from plugbay_host.routing.handlers import HandlerFailed, applies, call_handler, complain, report
 from plugbay_host.routing.hook_points import HookPoint
+from plugbay_host.runtime.allowance import Bucket
 from plugbay_host.runtime.background import Background
 from plugbay_host.runtime.components import Component
 from plugbay_host.runtime.generation import Generation
@@ -18,6 +20,7 @@ from plugbay_host.runtime.trace import note_change, note_stop
 from plugbay_host.store.chats import ChatRecord
 
 _ORDER: Final = {"early": 0, "normal": 1, "late": 2}
+_ALARM_SECONDS: Final = 10.0
 
 Payload = dict[str, Any]
 # Given a payload, a handler's edit of it and a way to complain to that handler, returns the payload to keep.
@@ -37,6 +40,8 @@ def same_types(before: Payload, edited: Payload, complain: Callable[[str], None]
 class Fired:
     kwargs: dict[str, Any]
     aborted: bool = False
+    # Set when it was aborted because a guard failed, and not by a handler's choice.
+    failure: str | None = field(default=None, compare=False)
 
 
 @dataclass(slots=True)
@@ -48,6 +53,8 @@ class _Subscribers:
 class Hooks:
     def __init__(self, catalog: Catalog, background: Background, points: list[HookPoint]) -> None:
         self.points = {point.name: point for point in points}
+        self.guards = Guards(catalog)
+        self._alarms: dict[str, Bucket] = {}
         self._catalog = catalog
         self._background = background
         self._subscribers = Derived(catalog, self._index)
@@ -95,17 +102,17 @@ class Hooks:
                 continue
             try:
                 result = await call_handler(
-                    self._catalog, handler, {**kwargs, "hook_name": name}, point.timeout
+                    self._catalog, handler, {**kwargs, "hook_name": name}, point.timeout, blocking=True
                 )
-            except HandlerFailed:
-                if point.can_abort and _setting(handler, "error_policy") == "abort":
+            except HandlerFailed as failure:
+                if point.can_abort and is_guard(handler):
                     note_stop(handler)
-                    return Fired(kwargs, aborted=True)
+                    return Fired(kwargs, aborted=True, failure=self._fail_closed(point, handler, failure))
                 continue
             if type(result) is dict:
                 edited = self._changed(point, handler, kwargs, result.get("modified_kwargs"))
                 if review and edited is not kwargs:
-                    edited = review(kwargs, edited, partial(self._complain, handler))
+                    edited = review(kwargs, edited, partial(complain, self._catalog, handler))
                 if edited is not kwargs:
                     note_change(handler, kwargs, edited)
                 kwargs = edited
@@ -123,8 +130,15 @@ class Hooks:
         with suppress(HandlerFailed):
             await call_handler(self._catalog, handler, payload, timeout)
 
-    def _complain(self, handler: Component, what: str) -> None:
-        report(self._catalog, handler, f"{what}; ignored.")
+    def _fail_closed(self, point: HookPoint, guard: Component, failure: HandlerFailed) -> str:
+        text = (
+            f"{point.name} was stopped because its guard {guard.full_name} failed. {failure}\n"
+            f"To go on without the guard, run `plugbay disable {guard.plugin_id}`."
+        )
+        plugin = self._catalog.plugins.get(guard.plugin_id)
+        if plugin and self._alarms.setdefault(plugin.id, Bucket(1 / _ALARM_SECONDS, 1)).take():
+            plugin.log("error", text)
+        return text
 
     def _changed(
         self, point: HookPoint, handler: Component, kwargs: dict[str, Any], changes: object
@@ -150,13 +164,13 @@ class Hooks:
 
     def _index(self) -> dict[str, _Subscribers]:
         index: dict[str, _Subscribers] = {}
-        handlers = self._catalog.of_type("HOOK_HANDLER")
+        handlers = [*self._catalog.of_type("HOOK_HANDLER"), *self.guards.absent()]
         place = {handler.plugin_id: position for position, handler in enumerate(handlers)}
         for handler in sorted(
-            handlers, key=lambda h: (_ORDER.get(_setting(h, "order"), 1), place[h.plugin_id], h.name)
+            handlers, key=lambda h: (_ORDER.get(setting(h, "order"), 1), place[h.plugin_id], h.name)
         ):
             subscribers = index.setdefault(str(handler.metadata.get("hook")), _Subscribers())
-            observes = _setting(handler, "mode") == "observe"
+            observes = setting(handler, "mode") == "observe"
             (subscribers.observers if observes else subscribers.blocking).append(handler)
         return index
 
@@ -172,13 +186,9 @@ class Hooks:
                 )
             elif not self.points[name].fired:
                 candidate.warn(f"The handler {handler.name!r} never runs: this host does not fire {name}.")
-            elif _setting(handler, "error_policy") == "abort" and not self.points[name].can_abort:
+            elif setting(handler, "error_policy") == "abort" and not self.points[name].can_abort:
                 candidate.warn(f"{name} cannot be aborted, so it goes on if {handler.name!r} fails.")
 
     def _hint(self, name: str) -> str:
         near = difflib.get_close_matches(name, self.points, n=1)
         return f" Did you mean {near[0]!r}?" if near else ""
-
-
-def _setting(handler: Component, key: str) -> str:
-    return str(handler.metadata.get(key)).lower()

@@ -3,13 +3,15 @@
 import re
 from functools import cached_property
 from math import prod
+from time import monotonic
 from typing import Final
 
 import anyio
 import regex
 
 LOOP_SECONDS: Final = 0.002
-THREAD_SECONDS: Final = 0.25
+THREAD_SECONDS: Final = 0.05
+SHUN_SECONDS: Final = 60.0
 MAX_LENGTH: Final = 10_000
 # The compiler unrolls counted repeats, with no timeout.
 MAX_UNROLLED: Final = 50_000
@@ -30,6 +32,9 @@ class Pattern:
     def __init__(self, source: str) -> None:
         self.source = source
         self._slow: anyio.CapacityLimiter | None = None
+        # The shortest text that it has timed out on lately, and until when that counts.
+        self._too_long = 0
+        self._shunned_until = 0.0
 
     @cached_property
     def prefix(self) -> str:
@@ -56,7 +61,8 @@ class Pattern:
     async def search(self, text: str) -> regex.Match[str] | None:
         """Raises `BadPattern`, or `TimeoutError` after `THREAD_SECONDS`.
 
-        A pattern that has once been slow runs in a thread from then on, one text at a time.
+        A pattern that has once been slow runs in a thread from then on, one text at a time. After a timeout,
+        texts as long as that one time out untried for `SHUN_SECONDS`, so that messages do not queue for it.
         """
         compiled = self.compiled
         if self._slow is None:
@@ -64,9 +70,20 @@ class Pattern:
                 return compiled.search(text, concurrent=False, timeout=LOOP_SECONDS)
             except TimeoutError:
                 self._slow = anyio.CapacityLimiter(1)
-        return await anyio.to_thread.run_sync(
-            lambda: compiled.search(text, concurrent=True, timeout=THREAD_SECONDS), limiter=self._slow
-        )
+        self._refuse_if_shunned(text)
+        return await anyio.to_thread.run_sync(self._search_slowly, text, limiter=self._slow)
+
+    def _search_slowly(self, text: str) -> regex.Match[str] | None:
+        self._refuse_if_shunned(text)
+        try:
+            return self.compiled.search(text, concurrent=True, timeout=THREAD_SECONDS)
+        except TimeoutError:
+            self._too_long, self._shunned_until = len(text), monotonic() + SHUN_SECONDS
+            raise
+
+    def _refuse_if_shunned(self, text: str) -> None:
+        if len(text) >= self._too_long and monotonic() < self._shunned_until:
+            raise TimeoutError
 
 
 def _unrolled(source: str) -> int:

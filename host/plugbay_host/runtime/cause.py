@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Final, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from plugbay_host.runtime.generation import Generation
     from plugbay_host.runtime.trace import Trace
-
-# Calls that cause calls, such as a send hook that sends, stop at this depth.
-MAX_DEPTH: Final = 32
 
 
 class Cause(NamedTuple):
@@ -30,6 +27,12 @@ class Cause(NamedTuple):
         while link and link.generation:
             yield link.generation, link.call_id if link.generation.is_running(link.call_id) else None
             link = link.parent
+
+    def root(self) -> Cause:
+        link = self
+        while link.parent:
+            link = link.parent
+        return link
 
     def detached(self) -> Cause:
         return Cause(None, None, None, self.depth, self.trace)

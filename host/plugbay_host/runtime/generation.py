@@ -2,10 +2,9 @@
 
 import asyncio
 import os
-import re
 import signal
 import socket
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from enum import StrEnum
@@ -18,24 +17,26 @@ import anyio
 from plugbay_host.logs import PluginLogs
 from plugbay_host.plugins.environments import Environment
 from plugbay_host.plugins.snapshot import Snapshot
-from plugbay_host.runtime.cause import MAX_DEPTH, Cause, current_cause
+from plugbay_host.runtime.allowance import Allowance
+from plugbay_host.runtime.cause import Cause, current_cause
 from plugbay_host.runtime.components import Component, ComponentKey
 from plugbay_host.runtime.launchers import Launcher, Process
 from plugbay_host.runtime.meter import Meter
 from plugbay_host.runtime.output import OutputPipe
+from plugbay_host.runtime.pulse import Pulse
+from plugbay_host.runtime.transcript import Transcript
+from plugbay_host.settings.limits import Limits
 from plugbay_runner import system
 from plugbay_runner.process import Descriptors
-from plugbay_runner.wire import Peer
+from plugbay_runner.wire import GuardedPeer
+from plugbay_runner.wire.guarded import MAX_HELD_BYTES
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
 if TYPE_CHECKING:
     from plugbay_host.runtime.gate import Gate
 
 _EXIT_GRACE: Final = 2.0
-_LAST_LINES: Final = 8
-# In the stack dump of a dying runner, the lines that say nothing about the plugin.
-_OUR_FRAME: Final = re.compile(r'  File "(<frozen |.*/plugbay_runner/)|Extension modules: ')
-_MAX_SERVED_AT_ONCE: Final = 10_000
+_MAX_PATH: Final = 4096
 
 
 class Phase(StrEnum):
@@ -66,6 +67,9 @@ CapabilityServer = Callable[["Generation", str, dict[str, Any]], Awaitable[Any]]
 
 class Owner(Protocol):
     meter: Meter
+    allowance: Allowance
+    # Its generations that have a process.
+    runners: set["Generation"]
 
     def lost(self, generation: "Generation") -> None:
         """The connection closed. Called before any of its calls fails."""
@@ -97,7 +101,6 @@ class Generation:
         self.config_on_disk: dict[str, Any] | None = None
         self.config: dict[str, Any] = {}
         self.default_config: dict[str, Any] = {}
-        self.warnings: list[str] = []
         # Calls that wait for a reload, which therefore cannot wait for them.
         self.parked: set[int] = set()
         # The gates at which calls that it waits for are being held.
@@ -108,13 +111,20 @@ class Generation:
         # The id of its latest `on_load` or `on_unload` call.
         self.lifecycle_call: int | None = None
         self.meter = owner.meter if owner else Meter()
+        self.allowance = owner.allowance if owner else Allowance(Limits())
+        self.limits = self.allowance.limits
+        self.transcript = Transcript(logs, self.plugin_id, number, self.limits.log_rate)
+        self.warnings = self.transcript.warnings
+        self.log = self.transcript.note
+        self.warn = self.transcript.warn
         self._owner = owner
-        self._logs = logs
         self._capabilities = capabilities
-        self._peer = Peer(self, guarded=True)
+        self._peer = GuardedPeer(self)
+        self.pulse = Pulse(self, self._peer)
+        self._max_in_flight = self.limits.calls_in_flight
+        self._pipes: list[OutputPipe] = []
         self._gone = asyncio.Event()
         self._activity = asyncio.Event()
-        self._last_output: deque[str] = deque(maxlen=_LAST_LINES)
 
     # The process
 
@@ -133,10 +143,13 @@ class Generation:
                     # Also takes whatever the plugin started and left running.
                     system.kill_group(process.pid)
                     code = await exited
+                for pipe in self._pipes:
+                    await pipe.drain()
         except OSError as error:
             self.ending = f"could not be started ({error})"
         finally:
             self.ending = self.ending or _describe_exit(code)
+            self.transcript.report_dropped()
             self.enter(Phase.ENDED)
             self._gone.set()
             if not connected.done():
@@ -148,9 +161,9 @@ class Generation:
             theirs.enter_context(their_wire)
             await asyncio.get_running_loop().create_unix_connection(lambda: self._peer, sock=wire)
             ours.callback(self._peer.close)
-            pipes = []
+            pipes = self._pipes
             for source, level in (("stdout", "info"), ("stderr", "warning")):
-                pipes.append(pipe := OutputPipe(source, level, self._output))
+                pipes.append(pipe := OutputPipe(source, level, self.transcript.output))
                 ours.callback(pipe.close)
                 theirs.callback(os.close, pipe.writer)
             lifeline, our_lifeline = os.pipe()
@@ -160,6 +173,9 @@ class Generation:
                 Descriptors(their_wire.fileno(), pipes[0].writer, pipes[1].writer, lifeline)
             )
         self.pid = process.pid
+        if self._owner:
+            self._owner.runners.add(self)
+            ours.callback(self._owner.runners.discard, self)
         if self.ending:
             system.kill_group(process.pid)
         return process
@@ -188,28 +204,11 @@ class Generation:
         assert phase in TRANSITIONS[self.phase], f"{self.plugin_id}: {self.phase} to {phase}"
         self.phase = phase
 
-    def log(self, level: str, text: str) -> None:
-        self._logs.write(self.plugin_id, self.number, level, "host", text)
-
-    def warn(self, text: str) -> None:
-        """Tell the operator once, in the log and in the status."""
-        if text not in self.warnings:
-            self.warnings.append(text)
-            self.log("warning", text)
-
-    def last_words(self) -> str:
-        return "".join(f"\n  {line}" for line in self._last_output)
-
-    def _output(self, level: str, source: str, text: str) -> None:
-        if (source == "stderr" or level in ("error", "critical")) and not _OUR_FRAME.match(text):
-            self._last_output.append(text[-500:])
-        self._logs.write(self.plugin_id, self.number, level, source, text)
-
     def death(self) -> CallFailed:
         return CallFailed(
             ErrorCode.E_DISCONNECTED,
             f"The runner of {self.plugin_id} (generation {self.number}) {self.ending or 'disconnected'}."
-            f"{self.last_words()}",
+            f"{self.transcript.last_words()}",
         )
 
     # Calls into the plugin
@@ -218,6 +217,10 @@ class Generation:
         self, component: Component, kwargs: dict[str, Any], timeout: float, *, secret: str = ""
     ) -> Any:
         """Run a handler. The component's own timeout, if it declares one, replaces `timeout`."""
+        if len(self._peer.pending) >= self._max_in_flight:
+            self.meter.errors += 1
+            self.meter.observe(0.0)
+            raise CallFailed(ErrorCode.E_UNAVAILABLE, f"{self.plugin_id} {self._too_many()}.")
         timeout = component.timeout or timeout
         params = [component.type, component.name, component.handler, kwargs, timeout]
         cause, failure = current_cause.get(), None
@@ -292,24 +295,32 @@ class Generation:
         depth = parent.depth + 1 if parent else 1
         # A call that waited for a handover goes on after `on_unload`.
         may_call = self.phase in ACTIVE or (running is not None and self.lifecycle_call is not None)
-        if not may_call or depth > MAX_DEPTH or len(self._peer.serving) > _MAX_SERVED_AT_ONCE:
-            raise CallFailed(
-                ErrorCode.E_METHOD_NOT_ALLOWED, f"{capability} was refused: {self._refusal(may_call, depth)}"
-            )
+        if refusal := self._refusal(may_call, depth):
+            raise CallFailed(ErrorCode.E_METHOD_NOT_ALLOWED, f"{capability[:100]} was refused: {refusal}")
+        if delay := self.allowance.capability_calls.borrow():
+            self.warn("Its calls to the host are being slowed down to limits.capability_rate.")
+            await asyncio.sleep(delay)
         self.meter.capability_calls += 1
         current_cause.set(Cause(self, within, parent, depth, parent.trace if parent else None))
         return await self._capabilities(self, capability, args)
 
-    def _refusal(self, may_call: bool, depth: int) -> str:
+    def _refusal(self, may_call: bool, depth: int) -> str | None:
         if not may_call:
             return f"generation {self.number} of {self.plugin_id} is not loaded."
-        if depth > MAX_DEPTH:
-            return f"calls are nested more than {MAX_DEPTH} deep. Look for a handler that causes itself."
-        return f"{self.plugin_id} already has {_MAX_SERVED_AT_ONCE:,} calls waiting. Make fewer at once."
+        if depth > (most := self.limits.nesting):
+            return f"calls are nested more than {most} deep. Look for a handler that causes itself."
+        if len(self._peer.serving) > self._max_in_flight:
+            return f"{self.plugin_id} {self._too_many()}. Make fewer at once."
+        if self._peer.held_bytes > MAX_HELD_BYTES:
+            return f"its unfinished calls hold over {MAX_HELD_BYTES >> 20} MiB. Make fewer at once."
+        return None
+
+    def _too_many(self) -> str:
+        return f"already has {self._max_in_flight:,} unfinished calls (limits.calls_in_flight)"
 
     def notified(self, method: str, params: list[Any]) -> None:
         match method, params:
-            case "wrote", [str(path)] if self._owner:
+            case "wrote", [str(path)] if self._owner and len(path) <= _MAX_PATH:
                 self._owner.wrote_source(Path(path))
 
     def disconnected(self, fault: str | None) -> None:

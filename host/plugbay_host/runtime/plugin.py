@@ -10,6 +10,7 @@ from plugbay_host.errors import PlugbayError, ReloadFailed
 from plugbay_host.plugins.config_file import enabled_in
 from plugbay_host.plugins.discovery import Found
 from plugbay_host.runtime import lifecycle
+from plugbay_host.runtime.allowance import Allowance
 from plugbay_host.runtime.cause import current_cause
 from plugbay_host.runtime.generation import Generation, Phase
 from plugbay_host.runtime.jobs import JobQueue
@@ -18,6 +19,7 @@ from plugbay_host.runtime.meter import Meter
 from plugbay_host.runtime.recovery import Recovery
 from plugbay_host.runtime.services import Services
 from plugbay_host.runtime.status import PluginStatus, State
+from plugbay_host.runtime.suspensions import Suspensions
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
 _MAX_OWN_WRITES: Final = 1000
@@ -27,6 +29,13 @@ class Plugin:
     def __init__(self, found: Found, services: Services, neighbours: Neighbours) -> None:
         self.id = found.id
         self.meter = Meter()
+        limits = services.settings.limits_for(found.id)
+        self.allowance = Allowance(limits)
+        self.suspensions = Suspensions(limits)
+        self.runners: set[Generation] = set()
+        # What its being down does to everything else, if that is worth a warning.
+        self.alarm: str | None = None
+        services.logs.limit(found.id, int(limits.log_mb * 2**20))
         self.jobs = JobQueue(services.background)
         self._loader = Loader(found, services, neighbours, self, partial(services.publisher.publish, self))
         self._recovery = Recovery(self._loader, services)
@@ -95,6 +104,7 @@ class Plugin:
     def status(self) -> PluginStatus:
         current = self.current if self.state is State.SERVING else None
         manifest = current.manifest if current else self.found.manifest
+        warnings = [*current.warnings, *self.suspensions.warnings()] if current else []
         return PluginStatus(
             state=self.state,
             generation=current.number if current else None,
@@ -104,7 +114,7 @@ class Plugin:
             folder=str(self.found.folder),
             restarts=self._recovery.restarts,
             last_crash=self._recovery.last_crash,
-            warnings=list(current.warnings) if current else [],
+            warnings=[self.alarm, *warnings] if self.alarm else warnings,
             progress=self.progress,
             memory_bytes=self.meter.memory if current else None,
             cpu_percent=self.meter.cpu_percent if current else None,
@@ -114,6 +124,10 @@ class Plugin:
             latency_p50_ms=self.meter.latency_ms(0.5),
             latency_p99_ms=self.meter.latency_ms(0.99),
         )
+
+    def log(self, level: str, text: str) -> None:
+        """Write to its log, whether or not it is running."""
+        (self.current or self._standing).log(level, text)
 
     async def settled(self) -> None:
         """Wait until the plugin serves, or it is known that it will not."""
@@ -207,6 +221,7 @@ class Plugin:
 
     async def _reload(self) -> None:
         await self._recovery.attempt(partial(self._loader.from_disk, despite_rollback=True))
+        self.suspensions.records.clear()
 
     async def _enable(self) -> None:
         await self.history.set_disabled(False)
@@ -216,6 +231,7 @@ class Plugin:
         await self._start()
 
     async def _disable(self) -> None:
+        self.suspensions.records.clear()
         await self.history.set_disabled(True)
         await self._loader.stop(State.DISABLED, None)
 
@@ -225,6 +241,7 @@ class Plugin:
             why = f"it is {self.state}" if previous else "no earlier version has run here"
             raise ReloadFailed(f"{self.id} cannot be rolled back: {why}.")
         await self._recovery.attempt(partial(self._loader.go_back_to, previous, keep_replaced=True))
+        self.suspensions.records.clear()
 
     async def _refresh_source(self) -> None:
         if self.state is State.DISABLED:

@@ -233,15 +233,18 @@ class Database:
         self._lent.add_done_callback(take_back)
 
     def _report(self, batch: list[_Write], errors: dict[int, Exception]) -> None:
+        lost = []
         for position, (_, _, committed) in enumerate(batch):
             error = errors.get(position)
             if committed is None or committed.done():
                 if error:
-                    log.error("A write was lost", error=str(self._unusable(error)))
+                    lost.append(error)
             elif error:
                 committed.set_exception(self._unusable(error))
             else:
                 committed.set_result(None)
+        if lost:
+            log.error("A write was lost", error=str(self._unusable(lost[0])), writes=len(lost))
         self._commits += 1
         if self._commits >= CHECKPOINT_COMMITS:
             self._checkpoint_due = True

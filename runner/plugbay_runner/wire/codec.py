@@ -25,6 +25,7 @@ _DATE: Final = 2
 _KEPT_BUFFER_BYTES: Final = 16 << 20
 
 Message = list[Any]
+DECODING_ERRORS: Final = (ValueError, TypeError, OverflowError, msgpack.UnpackException)
 
 
 class ProtocolError(Exception):
@@ -98,7 +99,7 @@ def _plain(value: object) -> object:
 
 
 class Decoder:
-    """Turns a byte stream, cut anywhere, into well-formed messages."""
+    """Turns a byte stream, cut anywhere, into well-formed messages. It trusts the sender not to be hostile."""
 
     _fed: int
     _decoded: int
@@ -115,21 +116,21 @@ class Decoder:
             for message in unpacker:
                 end = unpacker.tell()
                 if end - self._decoded > _KEPT_BUFFER_BYTES:
-                    _check_size(end - self._decoded)
+                    check_size(end - self._decoded)
                     self._bloated = True
                 self._decoded = end
-                yield _well_formed(message)
-        except (ValueError, TypeError, OverflowError, msgpack.UnpackException) as error:
-            raise ProtocolError(f"bytes that are not valid MessagePack ({error!r})") from None
+                yield well_formed(message)
+        except DECODING_ERRORS as error:
+            raise not_messagepack(error) from None
         if self._fed > self._decoded:
-            _check_size(self._fed - self._decoded)
+            check_size(self._fed - self._decoded)
         elif self._bloated:
             self._reset()
 
     def _reset(self) -> None:
         self._unpacker = msgpack.Unpacker(
             strict_map_key=False,
-            ext_hook=_extension,
+            ext_hook=extension,
             max_buffer_size=2 * MAX_MESSAGE_BYTES,
             max_array_len=MAX_CONTAINER_ITEMS,
             max_map_len=MAX_CONTAINER_ITEMS,
@@ -138,12 +139,16 @@ class Decoder:
         self._bloated = False
 
 
-def _check_size(size: int) -> None:
+def not_messagepack(error: Exception) -> ProtocolError:
+    return ProtocolError(f"bytes that are not valid MessagePack ({type(error).__name__}: {error!s:.200})")
+
+
+def check_size(size: int) -> None:
     if size > MAX_MESSAGE_BYTES:
         raise ProtocolError(f"a message over the limit of {MAX_MESSAGE_BYTES:,} bytes")
 
 
-def _well_formed(message: Any) -> Message:
+def well_formed(message: Any) -> Message:
     if type(message) is list:
         if len(message) == 4 and type(message[1]) is int:
             kind, _, third, fourth = message
@@ -156,7 +161,7 @@ def _well_formed(message: Any) -> Message:
     raise ProtocolError("a value that is not a request, a response or a notification")
 
 
-def _extension(code: int, data: bytes) -> date:
+def extension(code: int, data: bytes) -> date:
     if code not in (_DATETIME, _DATE):
         raise ValueError(f"unknown extension type {code}")
     return (datetime if code == _DATETIME else date).fromisoformat(data.decode())

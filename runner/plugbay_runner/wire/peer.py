@@ -28,6 +28,8 @@ from plugbay_sdk.errors import CallFailed, ErrorCode
 _HIGH_WATER: Final = 1 << 20
 _JOINED_WRITE_BYTES: Final = 64 << 10
 _SWEEP_INTERVAL: Final = 0.01
+# A sweep this late means that this process was stalled or suspended.
+_STALL: Final = 0.25
 
 # Only these tasks start eagerly. A task factory would reorder the plugin's own code as well.
 _start_task: Callable[..., asyncio.Task[None]] = asyncio.Task
@@ -51,14 +53,12 @@ class Service(Protocol):
 
 
 class Peer(asyncio.Protocol):
-    def __init__(self, service: Service, *, guarded: bool = False) -> None:
-        """A guarded end stops reading while the other will not read. Only one end may, or both could wait."""
+    def __init__(self, service: Service) -> None:
         self.pending: dict[int, PendingCall] = {}
         self.serving: dict[int, asyncio.Task[None]] = {}
         self.on_settled: Callable[[], None] | None = None
         self.closed = False
         self._service = service
-        self._guarded = guarded
         self._loop = asyncio.get_running_loop()
         self._encode = Encoder().encode
         self._decode = Decoder().feed
@@ -78,7 +78,7 @@ class Peer(asyncio.Protocol):
         """Start a call. A timeout frees the caller and leaves the other end working."""
         if self.closed:
             raise _disconnected()
-        self.last_id = call_id = (self.last_id + 1) & 0xFFFFFFFF
+        self.last_id = call_id = self.last_id % 0xFFFFFFFF + 1
         message = [REQUEST, call_id, method, params]
         if self._paused:
             self._unsent.append(message)
@@ -110,11 +110,9 @@ class Peer(asyncio.Protocol):
                 kind = message[0]
                 if kind == RESPONSE:
                     error = message[2]
-                    self._settle(message[1], None if error is None else _from_wire(error), message[3])
+                    self._settle(message[1], None if error is None else from_wire(error), message[3])
                 elif kind == REQUEST:
-                    task = _start_task(self._answer(message[1], message[2], message[3]), loop=self._loop)
-                    if not task.done():
-                        self.serving[message[1]] = task
+                    self._begin(message)
                 else:
                     self._service.notified(message[1], message[2])
         except ProtocolError as error:
@@ -132,15 +130,24 @@ class Peer(asyncio.Protocol):
         for call_id in list(self.pending):
             self._settle(call_id, _disconnected())
 
+    def _begin(self, request: Message) -> None:
+        task = _start_task(self._answer(request[1], request[2], request[3]), loop=self._loop)
+        if not task.done():
+            self.serving[request[1]] = task
+
     async def _answer(self, call_id: int, method: str, params: list[Any]) -> None:
         try:
-            packed = self._encode(
-                [RESPONSE, call_id, None, await self._service.serve(call_id, method, params)]
-            )
+            result = await self._service.serve(call_id, method, params)
+            if self._paused:
+                self._check_room()
+            packed = self._encode([RESPONSE, call_id, None, result])
         except (Exception, asyncio.CancelledError) as error:
             packed = self._encode([RESPONSE, call_id, _to_wire(error), None])
         self._write(packed)
         self.serving.pop(call_id, None)
+
+    def _check_room(self) -> None:
+        """Raise CallFailed if another answer must not be added to those that are unread."""
 
     def _settle(self, call_id: int, error: CallFailed | None, result: Any = None) -> None:
         call = self.pending.pop(call_id, None)
@@ -186,12 +193,8 @@ class Peer(asyncio.Protocol):
 
     def pause_writing(self) -> None:
         self._paused = True
-        if self._guarded:
-            self._transport.pause_reading()
 
     def resume_writing(self) -> None:
-        if self._guarded:
-            self._transport.resume_reading()
         self._paused = False
         while self._unsent and not self._paused:
             message = self._unsent.popleft()
@@ -208,9 +211,13 @@ class Peer(asyncio.Protocol):
         self._next_sweep = when
         self.sweeper = self._loop.call_later(max(when - monotonic(), _SWEEP_INTERVAL), self._sweep)
 
-    def _sweep(self) -> None:
-        self._next_sweep = math.inf
+    def _sweep(self, *, after_stall: bool = False) -> None:
         now = monotonic()
+        if now - self._next_sweep > _STALL and not after_stall:
+            # Answers that came in time may be waiting unread.
+            self.sweeper = self._loop.call_later(_STALL, partial(self._sweep, after_stall=True))
+            return
+        self._next_sweep = math.inf
         for call_id in [call_id for call_id, call in self.pending.items() if call[1] <= now]:
             self._settle(call_id, CallFailed(ErrorCode.E_TIMEOUT, "No answer came before the deadline."))
         self._unsent = deque(message for message in self._unsent if message[1] in self.pending)
@@ -233,12 +240,14 @@ def _to_wire(error: BaseException) -> dict[str, Any]:
     }
 
 
-def _from_wire(error: Any) -> CallFailed:
+def from_wire(error: Any) -> CallFailed:
     match error:
         case {"code": str(code), "message": str(message)}:
             details = error.get("details")
             known = ErrorCode.__members__.get(code, ErrorCode.E_UNKNOWN)
-            return CallFailed(known, message, details if isinstance(details, dict) else None)
+            return CallFailed(
+                known, message[:_JOINED_WRITE_BYTES], details if isinstance(details, dict) else None
+            )
         case str():
-            return CallFailed(ErrorCode.E_PLUGIN_ERROR, error)
+            return CallFailed(ErrorCode.E_PLUGIN_ERROR, error[:_JOINED_WRITE_BYTES])
     return CallFailed(ErrorCode.E_UNKNOWN, "The error in the answer has no `code` and `message`.")

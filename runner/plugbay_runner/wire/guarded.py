@@ -1,0 +1,118 @@
+"""The host's end of a connection. Whatever the other end sends or fails to read, it gets only its turn."""
+
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, Final
+
+from plugbay_runner.wire.codec import REQUEST, RESPONSE, Message, ProtocolError
+from plugbay_runner.wire.peer import Peer, Service, from_wire
+from plugbay_runner.wire.wary import WaryDecoder
+from plugbay_sdk.errors import CallFailed, ErrorCode
+
+# For the requests being served, and again for the answers that the other end has not read.
+MAX_HELD_BYTES: Final = 256 << 20
+# One loop turn takes this many answers, or an eighth as many requests.
+_TURN: Final = 256
+_REQUEST_SHARE: Final = 8
+_PROBE_ID: Final = 0
+
+
+class GuardedPeer(Peer):
+    """It stops reading while the other end will not read. Only one end may, or both could wait."""
+
+    def __init__(self, service: Service) -> None:
+        super().__init__(service)
+        # Set by any sign of life, and cleared by whoever watches for one.
+        self.heard = False
+        # Roughly the memory of the large requests being served.
+        self.held_bytes = 0
+        self._decoder = WaryDecoder()
+        self._waiting: deque[Iterator[Message | None]] = deque()
+
+    def probe(self, method: str, params: list[Any]) -> None:
+        """Ask for a sign of life. It is no pending call, so nothing waits for it."""
+        self._write(self._encode([REQUEST, _PROBE_ID, method, params]))
+
+    def data_received(self, data: bytes) -> None:
+        messages = self._decoder.feed(data)
+        if self._waiting:
+            self._waiting.append(messages)
+            self._transport.pause_reading()
+        elif not self._take(messages):
+            self._waiting.append(messages)
+            self._loop.call_soon(self._catch_up)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._waiting.clear()
+        self._decoder = WaryDecoder()  # Half a message may be large.
+        super().connection_lost(exc)
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._transport.pause_reading()
+
+    def resume_writing(self) -> None:
+        self.heard = True
+        super().resume_writing()
+        self._read_on()
+
+    def _read_on(self) -> None:
+        if not (self._paused or self._waiting or self._transport.is_closing()):
+            self._transport.resume_reading()
+
+    def _catch_up(self) -> None:
+        if self._waiting and not self._fault:
+            if self._take(self._waiting[0]):
+                self._waiting.popleft()
+            if self._waiting:
+                self._loop.call_soon(self._catch_up)
+            self._read_on()
+
+    def _take(self, messages: Iterator[Message | None]) -> bool:
+        """Take one turn's worth. Returns whether that was all."""
+        self.heard = self._flush_due = True
+        turn = _TURN
+        try:
+            for message in messages:
+                if message is None:
+                    return False
+                if message[0] == RESPONSE:
+                    error = message[2]
+                    self._settle(message[1], None if error is None else from_wire(error), message[3])
+                    turn -= 1
+                else:
+                    self._accept(message)
+                    turn -= _REQUEST_SHARE
+                if turn <= 0:
+                    return False
+        except ProtocolError as error:
+            self._fault = str(error)
+            self.close()
+        finally:
+            self._flush()
+        return True
+
+    def _accept(self, message: Message) -> None:
+        if message[0] != REQUEST:
+            self._service.notified(message[1], message[2])
+            return
+        if message[1] in self.serving:  # It would escape the count of calls in flight.
+            raise ProtocolError("a request with the id of one that is still being served")
+        self._begin(message)
+        if weight := self._decoder.weight:
+            self._decoder.weight = 0
+            if task := self.serving.get(message[1]):
+                self.held_bytes += weight
+                task.add_done_callback(partial(self._release, weight))
+
+    def _release(self, weight: int, _: object) -> None:
+        self.held_bytes -= weight
+
+    def _check_room(self) -> None:
+        if self._transport.get_write_buffer_size() > MAX_HELD_BYTES:
+            raise CallFailed(
+                ErrorCode.E_TOO_LARGE,
+                f"The answer was dropped, because {MAX_HELD_BYTES >> 20} MiB of earlier ones are unread. "
+                "Ask for less at once.",
+            )
