@@ -37,6 +37,10 @@ corpus:
 	@PYTHONPATH="$(CURDIR)/tests" .bench/corpus/bin/python corpus/run.py "$(CORPUS)" \
 		$(if $(EXPECTED),--expected "$(EXPECTED)") $(CORPUS_OPTIONS)
 
+.PHONY: chaos
+chaos: $(READY)
+	PYTHONPATH=tests $(BIN)/python -m chaos $(CHAOS_OPTIONS)
+
 lock: $(READY)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
 		pyproject.toml --output-file requirements.lock

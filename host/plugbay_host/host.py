@@ -46,6 +46,7 @@ from plugbay_host.runtime.installer import Installer
 from plugbay_host.runtime.launchers import Launcher, open_launcher
 from plugbay_host.runtime.services import Services
 from plugbay_host.runtime.status import PluginStatus
+from plugbay_host.runtime.watchdog import Watchdog
 from plugbay_host.runtime.watcher import Watcher
 from plugbay_host.services.back_ends import BackEnds
 from plugbay_host.settings import load_settings
@@ -206,6 +207,7 @@ class Host:
         await self.installer.recover()
         if self._idle:
             return
+        self._background.spawn(Watchdog(self._catalog.plugins, self.settings.limits).run())
         await fleet.start()
         await self._events.emit("on_start", None)
         stack.push_async_callback(self._announce_stop)

@@ -1,4 +1,4 @@
-"""A runner process from its first instruction to its last. Both launchers end up in `run`."""
+"""A runner, from when it is confined to its last instruction."""
 
 import asyncio
 import faulthandler
@@ -6,23 +6,17 @@ import os
 import socket
 import sys
 import traceback
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 import uvloop
 
-from plugbay_runner import system
 from plugbay_runner.exit import exit_as_asked, exit_now
 from plugbay_runner.logs import forward_logging
 from plugbay_runner.session import Session
+from plugbay_runner.start import Descriptors
+from plugbay_runner.wire import STACK_SIGNAL
 
-
-class Descriptors(NamedTuple):
-    """All that a runner inherits."""
-
-    wire: int
-    stdout: int
-    stderr: int
-    lifeline: int
+__all__ = ["Descriptors", "run"]
 
 
 def run(inherited: Descriptors) -> NoReturn:
@@ -42,16 +36,12 @@ def run(inherited: Descriptors) -> NoReturn:
 
 
 def _adopt(inherited: Descriptors) -> None:
-    if os.getsid(0) != os.getpid():
-        os.setsid()
-    system.die_with_host(inherited.lifeline)
-    for name, source, target in (("stdout", inherited.stdout, 1), ("stderr", inherited.stderr, 2)):
-        os.dup2(source, target)
-        os.close(source)
+    for name, target in (("stdout", 1), ("stderr", 2)):
         stream = open(target, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
         setattr(sys, name, stream)
         setattr(sys, f"__{name}__", stream)
     os.set_inheritable(inherited.wire, False)
     os.set_inheritable(inherited.lifeline, False)
     faulthandler.enable()
+    faulthandler.register(STACK_SIGNAL)
     forward_logging()
