@@ -46,6 +46,7 @@ def test_every_route_needs_the_token(api):
     paths = api.get("/openapi.json").json()["paths"]
     routes = [(method, path.removeprefix("/api/v1")) for path, methods in paths.items() for method in methods]
     assert ("get", "/plugins") in routes
+    routes.remove(("post", "/login"))
     token = api.headers["Authorization"].removeprefix("Bearer ")
     for method, path in [*routes, ("get", "/openapi.json"), ("get", "/nothing")]:
         for wrong in ("", "Bearer", f"Bearer {token}x", f"Basic {token}", "Bearer 密码".encode()):
@@ -90,7 +91,7 @@ def test_a_tools_exception_comes_with_its_traceback(api):
         ("/nothing", "", (404, "E_NOT_FOUND")),
         ("/plugins", "", (405, "E_METHOD_NOT_ALLOWED")),
         ("/plugins/sample/tools/log", "[1]", (422, "E_BAD_PAYLOAD")),
-        ("/plugins/sample/tools/log", '{"text": 99999999999999999999999}', (502, "E_UNKNOWN")),
+        ("/plugins/sample/tools/log", '{"text": 99999999999999999999999}', (422, "E_BAD_PAYLOAD")),
         ("/chat/messages", "{", (422, "E_BAD_PAYLOAD")),
         ("/chat/messages", '{"text": "\\ud800"}', (422, "E_BAD_PAYLOAD")),
         pytest.param("/chat/messages", "[" * 100_000, (400, "E_BAD_PAYLOAD"), id="deep"),
@@ -110,3 +111,9 @@ def test_the_log_stream_gives_each_entry_once(api):
         api.post("/plugins/sample/tools/log", json={"text": "second"})
         lines = response.iter_lines()
         assert [json.loads(next(lines))["event"] for _ in range(2)] == ["first", "second"]
+
+
+def test_every_answer_has_a_schema(api):
+    for path, methods in api.get("/openapi.json").json()["paths"].items():
+        for operation in methods.values():
+            assert all(each["schema"] for each in operation["responses"]["200"]["content"].values()), path

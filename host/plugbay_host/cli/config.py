@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from plugbay_host.cli.client import audited
 from plugbay_host.cli.lookup import find_folder
 from plugbay_host.cli.options import HERE, ONE_PLUGIN, HomeOption, PluginArgument
 from plugbay_host.cli.output import print_json, print_problem, print_text
@@ -40,7 +41,10 @@ def config(
             raise PlugbayError(f"{file.path} has no {key}. `plugbay config {plugin}` shows what it has.")
         print_json(current)
     else:
-        _change(Home(home), file.path.parent, key, value)
+        with audited(Home(home), "change_config", plugin, key) as entry:
+            entry.error = "Nothing was changed."  # In place of the plugin's words, which may quote the value.
+            _change(Home(home), file.path.parent, key, value)
+            entry.error = None
 
 
 def _change(home: Home, folder: Path, key: str, text: str) -> None:
@@ -48,6 +52,7 @@ def _change(home: Home, folder: Path, key: str, text: str) -> None:
 
     from plugbay_host.check import inspect_plugin
     from plugbay_host.plugins.config_file import ConfigFile
+    from plugbay_host.plugins.config_secrets import Secrets
 
     file = ConfigFile(folder)
     before = anyio.run(partial(inspect_plugin, folder, home=home))
@@ -58,8 +63,9 @@ def _change(home: Home, folder: Path, key: str, text: str) -> None:
     # A file that was already wrong must be mendable one key at a time.
     if new and not any(problem.severity == "error" for problem in before.problems):
         raise PlugbayError(f"Nothing was changed. {new[0].message}")
-    file.set(key, value)
-    print_text(f"{key} = {printable_json(value)}")
+    is_secret = bool(Secrets({}).within(value, tuple(key.split("."))))
+    file.replace(file.with_value(key, value), private=is_secret)
+    print_text(f"{key} is set." if is_secret else f"{key} = {printable_json(value)}")
     for problem in new:
         print_problem("warning", problem.message, err=True)
 

@@ -10,7 +10,10 @@ from plugbay_host.cli.client import Client
 from plugbay_host.cli.lookup import find_folder
 from plugbay_host.cli.options import HERE, ONE_PLUGIN, HomeOption, JsonOption, PluginArgument
 from plugbay_host.cli.output import print_json
+from plugbay_host.errors import PlugbayError
 from plugbay_host.home import Home
+
+MAX_PAST_WHEN_FOLLOWING = 10_000
 
 commands = typer.Typer()
 
@@ -19,7 +22,9 @@ commands = typer.Typer()
 def logs(
     plugin: PluginArgument,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on printing new entries.")] = False,
-    count: Annotated[int, typer.Option("--lines", "-n", min=0, metavar="N", help="Past entries.")] = 100,
+    count: Annotated[
+        int, typer.Option("--lines", "-n", min=0, max=10**9, metavar="N", help="Past entries.")
+    ] = 100,
     as_json: JsonOption = False,
     home: HomeOption = HERE,
 ) -> None:
@@ -28,6 +33,10 @@ def logs(
     from plugbay_host.logs.output import render_line, wants_colour
 
     if follow:
+        if count > MAX_PAST_WHEN_FOLLOWING:
+            raise PlugbayError(
+                f"With --follow, --lines is at most {MAX_PAST_WHEN_FOLLOWING}. Without it, there is no limit."
+            )
         entries = Client(home).stream("plugins", plugin, "logs", "stream", query=f"count={count}")
     elif past := PluginLogs(Home(home).logs).tail(plugin, count):
         entries = iter(past)

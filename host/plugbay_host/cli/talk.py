@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
 import typer
@@ -14,11 +14,12 @@ from plugbay_host.cli.client import Client, DaemonGone
 from plugbay_host.cli.options import HERE, HomeOption, PluginArgument
 from plugbay_host.cli.output import print_error, print_json, print_text
 from plugbay_host.errors import PlugbayError
-from plugbay_host.terminal import printable
+from plugbay_host.terminal import printable, printable_json
 
 _PROMPT = "you> "
 _ERASE_LINE = "\r\x1b[K"
 _NO_ANSWER = "(no reply)"
+_LOOK_SECONDS = 0.3
 
 commands = typer.Typer()
 
@@ -78,7 +79,8 @@ def call(
 
 def _exchange(client: Client, text: str, *, interactive: bool) -> bool:
     """False if handling the message failed."""
-    said = client.post("chat", "messages", body={"text": text})
+    with _announcing_confirmations(client):
+        said = client.post("chat", "messages", body={"text": text})
     for reply in said["replies"]:
         _print_message(reply, interactive)
     if said["error"]:
@@ -86,6 +88,31 @@ def _exchange(client: Client, text: str, *, interactive: bool) -> bool:
     elif not said["replies"]:
         typer.secho(printable(said["notice"] or _NO_ANSWER), dim=True, err=True)
     return not said["error"]
+
+
+@contextmanager
+def _announcing_confirmations(client: Client) -> Iterator[None]:
+    """A turn that waits for the operator's yes would otherwise look like a hang."""
+    answered, told = threading.Event(), set()
+
+    def watch() -> None:
+        with suppress(PlugbayError):
+            while not answered.wait(_LOOK_SECONDS):
+                for asked in client.get("confirmations"):
+                    if asked["user_id"] == "operator" and asked["id"] not in told:
+                        told.add(asked["id"])
+                        notice = (
+                            f"{asked['plugin_id']} waits to run {asked['tool']} "
+                            f"{printable_json(asked['arguments'])[:500]}\n"
+                            f"In another terminal, run `plugbay confirm {asked['id']}` (or --deny)."
+                        )
+                        typer.secho(printable(notice), fg="yellow", err=True)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        answered.set()
 
 
 def _print_message(message: dict[str, Any], interactive: bool) -> None:

@@ -116,7 +116,7 @@ class ChatCommands:
             f"From: {plan.origin.source}",
             f"Capabilities: {', '.join(plan.asks.capabilities) or 'none'}",
             f"Packages: {', '.join(plan.asks.packages) or 'none'}",
-            f"Network use: {(', '.join(plan.hosts) or 'yes') if plan.asks.network else 'none seen in its code'}",
+            f"Network use: {(', '.join(plan.hosts) or 'yes') if plan.asks.network else 'none seen'}",
             *(f"Warning: {warning}" for warning in plan.warnings),
             "Send /plugin confirm within the hour to install it.",
         )

@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from dataclasses import dataclass
-from typing import Final, NamedTuple, NoReturn
+from typing import Final, NamedTuple
 
 import anyio
 
@@ -66,10 +66,11 @@ class Charts:
         track = self._tracks.get(plugin)
         return Series(*zip(*track.points, strict=True)) if track else Series()
 
-    async def run(self) -> NoReturn:
-        while True:
+    async def run(self, closing: anyio.Event) -> None:
+        while not closing.is_set():
             self.sample()
-            await anyio.sleep(STEP_SECONDS)
+            with anyio.move_on_after(STEP_SECONDS):
+                await closing.wait()
 
     def sample(self) -> None:
         for track in self._tracks.values():

@@ -28,7 +28,7 @@ class ToolRules:
                 await asyncio.to_thread(self._write, plugin_id, tool, rule.model_dump(exclude_none=True))
             except OSError as error:
                 raise SettingsError(
-                    f"{self._home.settings_file}: {error.strerror or error}. Allow writing, or edit it by hand."
+                    f"{self._home.settings_file}: {error.strerror or error}. Allow writing, or edit it."
                 ) from None
             before = self._settings.for_plugin(plugin_id)
             rules = {name: each for name, each in (before.tools | {tool: rule}).items() if each != ToolRule()}

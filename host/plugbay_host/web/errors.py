@@ -1,6 +1,7 @@
 """Every failure is answered as `{"error": {"code", "message", "details"}}`."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -8,6 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from plugbay_host.errors import PlugbayError, ReloadFailed, UnknownPlugin
+from plugbay_host.operations.config_editor import ConfigRefused
 from plugbay_host.web.responses import Json
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
@@ -28,6 +30,24 @@ _CALL_STATUSES = {
 }
 
 
+@dataclass(frozen=True, slots=True)
+class Error:
+    code: str
+    message: str
+    details: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    error: Error
+
+
+def code_of(error: BaseException) -> str:
+    if isinstance(error, ConfigRefused):
+        return ErrorCode.E_BAD_CONFIG
+    return error.code if isinstance(error, CallFailed) else type(error).__name__
+
+
 def error_response(
     status: int,
     message: str,
@@ -37,11 +57,11 @@ def error_response(
     headers: Mapping[str, str] | None = None,
 ) -> Json:
     code = code or _CODES.get(status, ErrorCode.E_BAD_PAYLOAD)
-    return Json({"error": {"code": code, "message": message, "details": details or {}}}, status, headers)
+    return Json(Failure(Error(code, message, dict(details or {}))), status, headers)
 
 
 def install_handlers(app: FastAPI) -> None:
-    for kind in (CallFailed, PlugbayError, RequestValidationError, HTTPException, Exception):
+    for kind in (CallFailed, PlugbayError, OSError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _explain)
 
 
@@ -50,11 +70,13 @@ async def _explain(_request: Request, error: Exception) -> Json:
         case CallFailed():
             status = _CALL_STATUSES.get(error.code, 502)
             return error_response(status, error.message, code=error.code, details=error.details)
+        case ConfigRefused():
+            return error_response(422, str(error), code=code_of(error), details={"fields": error.fields})
         case UnknownPlugin():
             return error_response(404, str(error))
         case ReloadFailed():
             return error_response(409, str(error), code="E_RELOAD_FAILED")
-        case PlugbayError():
+        case PlugbayError() | OSError():
             return error_response(409, str(error))
         case RequestValidationError():
             faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())

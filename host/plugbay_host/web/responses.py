@@ -1,6 +1,7 @@
 """JSON for anything that a plugin can return, whole or as a stream of lines."""
 
 import base64
+import dataclasses
 import json
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -9,6 +10,7 @@ from typing import Any
 
 import anyio
 from fastapi.encoders import jsonable_encoder
+from pydantic import BaseModel
 from starlette.responses import JSONResponse, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
@@ -18,9 +20,36 @@ _BEYOND_JSON: dict[Any, Callable[[Any], Any]] = {
 }
 
 
+class Empty(BaseModel):
+    """There is nothing to say but that it is done."""
+
+
 def _encode(value: Any) -> bytes:
-    plain = jsonable_encoder(value, custom_encoder=_BEYOND_JSON, sqlalchemy_safe=False)
-    return json.dumps(plain, ensure_ascii=False).encode(errors="backslashreplace")
+    try:
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_fields)
+    except (TypeError, ValueError):  # This way takes anything, and far longer.
+        plain = jsonable_encoder(value, custom_encoder=_BEYOND_JSON, sqlalchemy_safe=False)
+        text = json.dumps(plain, ensure_ascii=False)
+    return text.encode(errors="backslashreplace")
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+
+
+def lines_of(shape: Any) -> dict[str, Any]:
+    """The options of a route that answers with `JsonLines`."""
+    return {"response_class": _Lines, "response_model": shape}
+
+
+def bytes_body(media_type: str) -> dict[str, Any]:
+    """The `openapi_extra` of a route whose body is a file."""
+    schema = {"type": "string", "format": "binary"}
+    return {"requestBody": {"required": True, "content": {media_type: {"schema": schema}}}}
+
+
+class _Lines(JSONResponse):
+    media_type = "application/x-ndjson"
 
 
 class Json(JSONResponse):
@@ -32,7 +61,7 @@ class JsonLines(StreamingResponse):
     """Subscribes before it sends the headers, so a client that has them misses nothing after."""
 
     def __init__(self, subscription: AbstractAsyncContextManager[AsyncIterator[Any]]) -> None:
-        super().__init__((), media_type="application/x-ndjson")
+        super().__init__((), media_type=_Lines.media_type)
         self._subscription = subscription
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -2,9 +2,8 @@
 
 import json
 import os
-import secrets
 import socket
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 import anyio
@@ -13,7 +12,9 @@ import uvicorn
 from plugbay_host.errors import PlugbayError
 from plugbay_host.files import write_atomically
 from plugbay_host.host import Host
+from plugbay_host.operations.series import Charts
 from plugbay_host.web.app import create_app
+from plugbay_host.web.credentials import Credentials
 
 GRACE_SECONDS = 5
 
@@ -37,12 +38,14 @@ def listen_on(port: int) -> socket.socket:
 
 
 @asynccontextmanager
-async def serving(host: Host, listener: socket.socket) -> AsyncIterator[str]:
+async def serving(
+    host: Host, listener: socket.socket, show_link: Callable[[str], object] | None = None
+) -> AsyncIterator[str]:
     """Serve at the URL yielded, which daemon.json holds meanwhile together with a fresh token."""
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-    token, closing = secrets.token_urlsafe(32), anyio.Event()
+    credentials, charts, closing = Credentials(host.home), Charts(host.fleet.plugins), anyio.Event()
     config = uvicorn.Config(
-        create_app(host, token, closing),
+        create_app(host, credentials, charts, closing),
         lifespan="off",
         ws="none",
         log_config=None,
@@ -52,10 +55,14 @@ async def serving(host: Host, listener: socket.socket) -> AsyncIterator[str]:
         timeout_graceful_shutdown=GRACE_SECONDS,
     )
     server = _Server(config)
-    write_atomically(host.home.daemon_file, json.dumps({"url": url, "token": token}).encode(), mode=0o600)
+    address = {"url": url, "token": credentials.daemon_token}
+    write_atomically(host.home.daemon_file, json.dumps(address).encode(), mode=0o600)
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(server.serve, [listener])
+        tasks.start_soon(charts.run, closing)
         try:
+            if show_link:
+                show_link(credentials.login_link(url))
             yield url
         finally:
             host.home.daemon_file.unlink(missing_ok=True)

@@ -1,0 +1,74 @@
+"""The host's tools for an outside agent, over MCP's streamable HTTP."""
+
+import base64
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.types import Receive, Scope, Send
+
+from plugbay_host.audit import AuditEntry
+from plugbay_host.host import Host
+from plugbay_host.routing.tool_results import ToolResult
+from plugbay_host.routing.tools import HOST_ID, MAX_NAME, Requester, Tool
+from plugbay_host.web.credentials import Caller
+
+# It reports the start and the end of every request.
+logging.getLogger("mcp").setLevel(logging.WARNING)
+
+
+class McpTools:
+    """Serves one request. There are no sessions, so a client goes on across a restart."""
+
+    def __init__(self, host: Host, caller: Caller) -> None:
+        self._host = host
+        self._name = caller.actor.name
+        self._requester = Requester(user_id=f"mcp:{self._name}", is_operator=caller.scope is None)
+
+    async def serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        server: Server[Any] = Server(
+            "plugbay", version=scope["app"].state.version, on_list_tools=self._list, on_call_tool=self._call
+        )
+        manager = StreamableHTTPSessionManager(server, json_response=True, stateless=True)
+        async with manager.run():
+            await manager.handle_request(scope, receive, send)
+
+    async def _offered(self) -> dict[str, Tool]:
+        """Not the host's built-in tools, which reach into the memory of every chat."""
+        tools = await self._host.tools.offered(self._requester)
+        return {tool.name: tool for tool in tools if tool.plugin_id != HOST_ID}
+
+    async def _list(self, _context: object, _page: object) -> types.ListToolsResult:
+        return types.ListToolsResult(
+            tools=[
+                types.Tool(
+                    name=name, description=tool.description, input_schema=tool.schema | {"type": "object"}
+                )
+                for name, tool in (await self._offered()).items()
+            ]
+        )
+
+    async def _call(self, _context: object, call: types.CallToolRequestParams) -> types.CallToolResult:
+        if tool := (await self._offered()).get(call.name):
+            result = await self._host.tools.run(tool.name, call.arguments or {}, self._requester)
+            self._host.models.record_tool_call(tool.name, success=result.success)
+            failure = None if result.success else "The call did not succeed."
+            entry = AuditEntry("mcp", self._name, "call_tool", tool.plugin_id, tool.declared_name, failure)
+            self._host.operations.audit.record(entry)
+        else:
+            result = ToolResult(False, f"There is no tool {call.name[:MAX_NAME]!r} that you may use here.")
+        content = [types.TextContent(text=result.text), *_media(result.items)]
+        return types.CallToolResult(content=content, is_error=not result.success)
+
+
+def _media(items: list[dict[str, Any]]) -> Iterator[types.ContentBlock]:
+    for item in items:
+        kind, data = item.get("content_type") or item.get("type"), item.get("data") or item.get("base64")
+        data = base64.b64encode(data).decode() if isinstance(data, bytes) else data
+        if kind == "image" and isinstance(data, str):
+            yield types.ImageContent(data=data, mime_type=str(item.get("mime_type") or "image/png"))
+        elif kind == "audio" and isinstance(data, str):
+            yield types.AudioContent(data=data, mime_type=str(item.get("mime_type") or "audio/wav"))
