@@ -5,6 +5,7 @@ import sys
 import traceback
 from pathlib import Path
 
+from plugbay_runner.sandbox.denials import advice_for
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
 _RUNNER = str(Path(__file__).parent)
@@ -28,6 +29,8 @@ def plugin_failure(error: BaseException, folder: Path) -> CallFailed:
     if isinstance(error, SyntaxError) and error.filename:
         places.append((error.filename, error.lineno))
         message = error.msg + _newer_python(error)
+    if advice := advice_for(error):
+        message = f"{message}. {advice}"
     inside = [
         f"{Path(file).relative_to(folder)}:{line}"
         for file, line in places

@@ -53,7 +53,7 @@ def stop_listening(descriptor: int) -> None:
     """Free a listening socket's port. The descriptor stays valid for the object that owns it."""
     with contextlib.suppress(OSError), socket.socket(fileno=os.dup(descriptor)) as found:
         if found.type == socket.SOCK_DGRAM or found.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
-            with socket.socket() as idle:
+            with socket.socket(socket.AF_UNIX) as idle:
                 os.dup2(idle.fileno(), descriptor, inheritable=False)
 
 

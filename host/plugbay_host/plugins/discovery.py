@@ -1,5 +1,6 @@
 """Which plugins a home holds, and which folder has each id."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -30,10 +31,12 @@ class Found:
     manifest: Manifest | None = None
     error: str | None = None
     blocked: bool = False
+    # The id that its manifest now has, if that is not the folder's.
+    new_id: str | None = None
 
 
 def discover(home: Home, known: Mapping[Path, str] = MappingProxyType({})) -> dict[str, Found]:
-    """Every plugin folder, loadable or not. `known` maps the folders of running plugins to their ids."""
+    """Every plugin folder, loadable or not. `known` maps the folders that are tied to an id."""
     claims: dict[str, list[Found]] = defaultdict(list)
     for folder in sorted(home.plugins.iterdir()) if home.plugins.is_dir() else ():
         if not is_reserved(folder.name) and (found := _inspect(folder, known.get(folder))):
@@ -66,26 +69,32 @@ def is_code(folder: Path, name: str) -> bool:
     return is_source(folder, folder / name)
 
 
-def _inspect(folder: Path, running_as: str | None) -> Found | None:
-    fallback_id = running_as or _printable(folder.name)
+def _inspect(folder: Path, pinned: str | None) -> Found | None:
+    fallback_id = pinned or _printable(folder.name)
     try:
         if not folder.is_dir():
             return None
         data = read_manifest(folder)
         has_code = (folder / ENTRY_POINT).exists()
-        if data is None and not has_code and not running_as:
+        if data is None and not has_code and not pinned:
             if nested := next(folder.glob(f"*/{ENTRY_POINT}"), None):
                 hint = f"{nested}: is one folder too deep. Move {nested.parent.name!r} to {folder.parent}."
                 return Found(fallback_id, folder, error=hint)
             return None
         manifest = parse_manifest(data, folder)
     except ManifestError as error:
-        return Found(running_as or error.plugin_id or fallback_id, folder, error=str(error))
+        return Found(pinned or error.plugin_id or fallback_id, folder, error=str(error))
     except OSError as error:
         return Found(fallback_id, folder, error=f"{folder}: {error.strerror}. Let the host read it.")
     if not has_code:
         problem = f"{folder}: there is no {ENTRY_POINT}. Put the plugin's code in a file of that name."
-        return Found(running_as or manifest.id, folder, error=problem)
+        return Found(pinned or manifest.id, folder, error=problem)
+    if pinned and manifest.id != pinned:
+        problem = (
+            f"{folder}: its id has changed to {manifest.id!r}, which makes it another plugin. "
+            f"Restore the id, or if you agree, run `plugbay approve {shlex.quote(pinned)}`."
+        )
+        return Found(pinned, folder, error=problem, new_id=manifest.id)
     return Found(manifest.id, folder, manifest)
 
 

@@ -1,6 +1,6 @@
 """Which gateway is ready on which route, and the call that hands it a message.
 
-An account is held by a plugin, for as long as that plugin runs. Readiness is held by one load of
+An account is held by a plugin, until that is disabled or removed. Readiness is held by one load of
 one generation, so that a generation on its way out cannot take its successor offline.
 """
 
@@ -198,8 +198,11 @@ class Gateways:
         self._changed = asyncio.Event()
 
     def _has_gateway(self, plugin_id: str) -> bool:
-        plugin = self._running(plugin_id)
-        return plugin is not None and (plugin.current is None or bool(_gateways_of(plugin.current)))
+        """One that has failed keeps its accounts: only the operator gives them away."""
+        plugin = self._catalog.plugins.get(plugin_id)
+        if plugin is None or plugin.state is State.DISABLED:
+            return False
+        return plugin.current is None or bool(_gateways_of(plugin.current))
 
     def _running(self, plugin_id: str) -> Plugin | None:
         plugin = self._catalog.plugins.get(plugin_id)

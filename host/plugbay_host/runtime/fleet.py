@@ -2,6 +2,7 @@
 
 import asyncio
 import difflib
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ from plugbay_host.runtime.configuration import ConfigData
 from plugbay_host.runtime.generation import Generation
 from plugbay_host.runtime.history import History
 from plugbay_host.runtime.loading import MustNotRun
+from plugbay_host.runtime.permits import Permits
 from plugbay_host.runtime.plugin import Plugin
 from plugbay_host.runtime.services import Services
 from plugbay_host.runtime.startup import wait_for_start
@@ -31,6 +33,7 @@ class Fleet:
         self._scanning = asyncio.Lock()
         self._closing = False
         self._reserved: set[Path] = set()
+        self.permits = Permits(self, services)
 
     def __getitem__(self, plugin_id: str) -> Plugin:
         if plugin := self.plugins.get(plugin_id):
@@ -64,6 +67,7 @@ class Fleet:
                     plugin.found = found
                     if needs_another_try:
                         plugin.source_changed(set())
+            await self._release_ids()
             added = set() if self._closing else listing.keys() - self.plugins.keys()
             for plugin_id in sorted(added):
                 if listing[plugin_id].folder not in self._reserved:
@@ -151,8 +155,7 @@ class Fleet:
 
     async def listing(self) -> dict[str, Found]:
         """What is on disk now."""
-        known = {record.folder: record.id for record in self._services.records.all() if record.folder}
-        return await asyncio.to_thread(self._discover, known)
+        return await asyncio.to_thread(self._discover, self._services.records.grants.folders())
 
     @asynccontextmanager
     async def reserving(self, folder: Path) -> AsyncIterator[None]:
@@ -185,6 +188,13 @@ class Fleet:
         plugin.jobs.close()
         await plugin.close()
         del self.plugins[plugin.id]
+
+    async def _release_ids(self) -> None:
+        """Only once a folder is gone altogether, which no plugin can bring about."""
+        for name, plugin_id in self._services.records.grants.folders().items():
+            folder = self._services.home.plugins / name
+            if plugin_id not in self.plugins and folder not in self._reserved and not os.path.lexists(folder):
+                await self._services.permissions.release(plugin_id)
 
     def _discover(self, known: dict[str, str]) -> dict[str, Found]:
         folders = {self._services.home.plugins / name: plugin_id for name, plugin_id in known.items()}

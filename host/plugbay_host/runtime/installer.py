@@ -20,6 +20,7 @@ from plugbay_host.plugins.install.exchange import Exchange
 from plugbay_host.plugins.install.receipts import Receipt, read_receipt
 from plugbay_host.plugins.install.staging import Staged, Staging
 from plugbay_host.plugins.install.tree import InstallError
+from plugbay_host.plugins.manifest import parse_manifest, read_manifest
 from plugbay_host.plugins.snapshot import take_snapshot
 from plugbay_host.runtime import lifecycle
 from plugbay_host.runtime.configuration import ConfigData, Configuration
@@ -29,6 +30,7 @@ from plugbay_host.runtime.history import History
 from plugbay_host.runtime.plugin import Plugin
 from plugbay_host.runtime.services import Services
 from plugbay_host.runtime.status import State
+from plugbay_host.store.grants import Grants
 
 _T = TypeVar("_T")
 # Stands in for a broken config file, which must not keep a plugin from being upgraded.
@@ -71,6 +73,7 @@ class Installer:
 
     def __init__(self, fleet: Fleet, services: Services, *, idle: bool) -> None:
         self.staging = Staging(services.home, services.settings, services.environments)
+        self.permits = fleet.permits
         self._home = services.home
         self._fleet = fleet
         self._services = services
@@ -235,17 +238,23 @@ class Installer:
         change, folder = Exchange.to(self._home, staged.receipt, staged.previous), Path(result.folder)
         found, serving = (plugin.found, plugin.current) if plugin else (None, None)
         config, old_config = ConfigFile(folder), None
+        permissions = self._services.permissions
+        granted = permissions.grants.get(result.id)
         try:
             if serving is None:  # Otherwise the swap takes back what it writes to the config.
                 with suppress(ConfigError):
                     old_config = await run_sync(config.raw)
+            manifest = parse_manifest(await run_sync(read_manifest, staged.files), folder)
             await run_sync(lambda: change.begin(staged.files, _being_written(serving, folder)))
+            # The operator agreed to the staged files, which no plugin can have edited.
+            await permissions.accept(manifest, folder.name)
             if plugin:
                 plugin.found = (await self._fleet.listing()).get(plugin.id, plugin.found)
             yield change
         except BaseException:
             with anyio.CancelScope(shield=True):
                 await run_sync(change.undo)
+                await permissions.grants.save(result.id, granted)
                 if old_config is not None:
                     with suppress(ConfigError):
                         await run_sync(config.restore, old_config)
@@ -287,7 +296,9 @@ class Installer:
                 await History(plugin_id, folder, self._services).forget()
             if found:
                 saved = await run_sync(self._remove_code, found, shipped)
+            await self._services.permissions.release(plugin_id)
             if purge:
+                await self._services.permissions.grants.save(plugin_id, Grants())
                 await History(plugin_id, folder, self._services).set_disabled(False)
                 if left := await run_sync(exchange.purge, self._home, plugin_id, folder if is_ours else None):
                     raise PlugbayError(

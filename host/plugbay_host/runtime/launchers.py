@@ -1,31 +1,23 @@
 """The two ways to start a runner on this machine: fork it from a warm server, or start an interpreter."""
 
 import asyncio
-import os
+import json
 import socket
-import struct
 import subprocess
 import sys
-from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
-from pathlib import Path
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from dataclasses import dataclass
 from typing import Protocol, Self
 
 import anyio
 import anyio.abc
 
+from plugbay_host.plugins.system_paths import passed_variables
 from plugbay_runner import system
-from plugbay_runner.process import Descriptors
+from plugbay_runner.start import REPORT, Descriptors, Order
 
-_REPORT = struct.Struct("i")
 _ORPHAN_POLL = 0.05
-
-# A runner sees nothing else of the host's environment, where tokens and keys tend to live.
-_PASSED_VARIABLES = frozenset(
-    {"PATH", "TZ", "TZDIR", "LANG", "LANGUAGE", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH"}
-    | {"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"}
-    | {"SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"}
-)
 
 
 class Process(Protocol):
@@ -33,23 +25,32 @@ class Process(Protocol):
     def pid(self) -> int: ...
 
     async def wait(self) -> int | None:
-        """Return once the process is gone, with its exit code if anybody saw it."""
+        """Return once the process and its descendants are gone, with its exit code if anybody saw it."""
 
 
 class Launcher(Protocol):
+    async def launch(self, descriptors: Descriptors, order: Order) -> Process:
+        """Start a confined runner with copies of these descriptors."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One runner's start, lacking only its descriptors."""
+
+    launcher: Launcher
+    order: Order
+
     async def launch(self, descriptors: Descriptors) -> Process:
-        """Start a runner with copies of these descriptors."""
+        return await self.launcher.launch(descriptors, self.order)
 
 
 class Spawner:
     """A fresh interpreter for each runner: slower and larger, but it shares nothing."""
 
-    def __init__(self, packages: Path | None = None) -> None:
-        """The runner takes its own libraries from `packages`, if they are there."""
-        self._arguments = [str(packages)] if packages else []
-
-    async def launch(self, descriptors: Descriptors) -> Process:
-        return await _start_python("plugbay_runner", descriptors, *self._arguments)
+    async def launch(self, descriptors: Descriptors, order: Order) -> Process:
+        return await _Warded.start(
+            order, lambda channel: _start_python("plugbay_runner", *descriptors, channel)
+        )
 
 
 class ForkServer:
@@ -68,34 +69,22 @@ class ForkServer:
     async def __aexit__(self, *_: object) -> None:
         await self._stop()
 
-    async def launch(self, descriptors: Descriptors) -> Process:
+    async def launch(self, descriptors: Descriptors, order: Order) -> Process:
+        async def fork(channel: int) -> None:
+            socket.send_fds(self._control, [b"\0"], [*descriptors, channel])
+
         async with self._turn:
             try:
-                return await self._fork(descriptors)
+                return await _Warded.start(order, fork)
             except ConnectionError:
                 await self._stop()
                 await self._start()
-                return await self._fork(descriptors)
-
-    async def _fork(self, descriptors: Descriptors) -> "_Forked":
-        report, theirs = os.pipe()
-        try:
-            try:
-                socket.send_fds(self._control, [b"\0"], [*descriptors, theirs])
-            finally:
-                os.close(theirs)
-            pid = await _read_number(report)
-            if pid is None:
-                raise ConnectionError("the fork server has exited")
-        except BaseException:
-            os.close(report)
-            raise
-        return _Forked(pid, report)
+                return await _Warded.start(order, fork)
 
     async def _start(self) -> None:
         self._control, theirs = socket.socketpair()
         with theirs:
-            self._server = await _start_python("plugbay_runner.forkserver", [theirs.fileno()])
+            self._server = await _start_python("plugbay_runner.forkserver", theirs.fileno())
 
     async def _stop(self) -> None:
         self._control.close()
@@ -109,17 +98,39 @@ def open_launcher(kind: str) -> AbstractAsyncContextManager[Launcher]:
     return ForkServer() if kind == "fork" and system.CAN_FORK else nullcontext(Spawner())
 
 
-class _Forked:
-    def __init__(self, pid: int, report: int) -> None:
-        self.pid = pid
-        self._report = report
+@dataclass(frozen=True)
+class _Warded:
+    """A runner, known through the channel to its warden."""
+
+    pid: int
+    _reports: asyncio.StreamReader
+    _channel: asyncio.StreamWriter
+    # The warden, if it is our own child.
+    _warden: anyio.abc.Process | None
+
+    @classmethod
+    async def start(cls, order: Order, begin: Callable[[int], Awaitable[anyio.abc.Process | None]]) -> Self:
+        ours, theirs = socket.socketpair()
+        reports, channel = await asyncio.open_unix_connection(sock=ours)
+        try:
+            with theirs:
+                channel.write(json.dumps(order).encode() + b"\n")
+                warden = await begin(theirs.fileno())
+            if (pid := await _read_number(reports)) is None:
+                raise ConnectionError("its launcher has exited")
+        except BaseException:
+            channel.close()
+            raise
+        return cls(pid, reports, channel, warden)
 
     async def wait(self) -> int | None:
         try:
-            code = await _read_number(self._report)
+            code = await _read_number(self._reports)
         finally:
-            os.close(self._report)
-        # If the fork server died first, the runner lives on as nobody's child.
+            self._channel.close()
+        if self._warden:
+            await self._warden.aclose()
+        # If the warden was killed, the runner lives on as nobody's child.
         while code is None and _is_alive(self.pid):
             await asyncio.sleep(_ORPHAN_POLL)
         return code
@@ -134,24 +145,19 @@ def _is_alive(pid: int) -> bool:
         return False
 
 
-async def _read_number(pipe: int) -> int | None:
-    await anyio.wait_readable(pipe)
-    data = os.read(pipe, _REPORT.size)
-    return int(_REPORT.unpack(data)[0]) if data else None
+async def _read_number(reports: asyncio.StreamReader) -> int | None:
+    with suppress(asyncio.IncompleteReadError, ConnectionError):
+        return int(REPORT.unpack(await reports.readexactly(REPORT.size))[0])
+    return None
 
 
-async def _start_python(module: str, descriptors: Sequence[int], *arguments: str) -> anyio.abc.Process:
-    environment = {
-        name: value
-        for name, value in os.environ.items()
-        if name.upper() in _PASSED_VARIABLES or name.startswith("LC_")
-    }
+async def _start_python(module: str, *descriptors: int) -> anyio.abc.Process:
     return await anyio.open_process(
-        [sys.executable, "-P", "-X", "utf8", "-m", module, *map(str, descriptors), *arguments],
+        [sys.executable, "-P", "-X", "utf8", "-m", module, *map(str, descriptors)],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=None,
-        env=environment,
+        env=passed_variables(),
         pass_fds=descriptors,
         # Ctrl-C is for the host, which then stops the plugins in order.
         start_new_session=True,

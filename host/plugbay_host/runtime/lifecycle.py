@@ -10,9 +10,11 @@ from plugbay_host.errors import PlugbayError
 from plugbay_host.plugins.environments.needs import is_maibot
 from plugbay_host.runtime.components import BadDeclaration, parse_components
 from plugbay_host.runtime.generation import Generation, Phase
-from plugbay_host.runtime.launchers import Spawner
+from plugbay_host.runtime.launchers import Launch, Spawner
 from plugbay_host.runtime.services import Services
+from plugbay_runner.sandbox import unenforced
 from plugbay_runner.session import LoadRequest
+from plugbay_runner.start import Order
 from plugbay_runner.wire import PROTOCOL_VERSION
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
@@ -63,11 +65,10 @@ async def prepare(
     )
     for warning in (await services.environments.needs(generation.snapshot)).warnings:
         generation.warn(warning)
+    launch = await _launch_of(generation, services)
     connected = asyncio.get_running_loop().create_future()
-    services.background.spawn(_run(generation, services, connected))
+    services.background.spawn(_run(generation, launch, services, connected))
     await connected
-    for directory in (home.data_dir(generation.plugin_id), home.temp_dir(generation.plugin_id)):
-        directory.mkdir(parents=True, exist_ok=True)
 
     version = await generation.request("hello", [PROTOCOL_VERSION], limits.load_timeout, "handshake")
     if version != PROTOCOL_VERSION:
@@ -90,12 +91,25 @@ async def prepare(
     return loaded.config
 
 
-async def _run(generation: Generation, services: Services, connected: asyncio.Future[None]) -> None:
+async def _launch_of(generation: Generation, services: Services) -> Launch:
     environment = generation.environment
-    # A forked runner already has the host's versions of its libraries in memory.
-    launcher = Spawner(environment.path) if environment and environment.replaces else services.launcher
-    with services.environments.holding(environment):
-        await generation.run(launcher, connected)
+    await services.permissions.admit(generation.snapshot)
+    policy = await services.permissions.policy_for(
+        generation.snapshot, environment.path if environment else None
+    )
+    if gaps := unenforced(policy):
+        generation.warn(f"This system cannot enforce the sandbox's rules on: {'; '.join(gaps)}.")
+    if environment and environment.replaces:
+        # A forked runner already has the host's versions of its libraries in memory.
+        return Launch(Spawner(), Order(generation.plugin_id, policy, str(environment.path)))
+    return Launch(services.launcher, Order(generation.plugin_id, policy))
+
+
+async def _run(
+    generation: Generation, launch: Launch, services: Services, connected: asyncio.Future[None]
+) -> None:
+    with services.environments.holding(generation.environment):
+        await generation.run(launch, connected)
 
 
 async def load(generation: Generation, timeout: float, setting: str) -> bool:

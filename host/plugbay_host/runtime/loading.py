@@ -1,6 +1,7 @@
 """Takes a version of a plugin, from its folder or its history, through the swap."""
 
 import asyncio
+import shlex
 from collections.abc import Callable
 from time import monotonic
 from typing import Protocol
@@ -107,6 +108,7 @@ class Loader:
                 raise
             return candidate
 
+        await services.permissions.admit(snapshot)  # Before anything is installed for it.
         environment = await self.provision.environment_for(snapshot)
         try:
             await self._neighbours.await_dependencies(snapshot.manifest)
@@ -161,7 +163,7 @@ class Loader:
         if snapshot.manifest.id != self.id:
             raise PlugbayError(
                 f"its manifest now has the id {snapshot.manifest.id!r}, which makes it another plugin. "
-                "Restore the id, or load it under the new one"
+                f"Restore the id, or if you agree, run `plugbay approve {shlex.quote(self.id)}`"
             )
         return snapshot
 

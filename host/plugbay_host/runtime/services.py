@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
 from plugbay_host.plugins.environments import Environments
+from plugbay_host.plugins.permissions import Permissions
 
 if TYPE_CHECKING:
     from plugbay_host.home import Home
@@ -39,6 +40,8 @@ class Services:
     publisher: Publisher
     capabilities: CapabilityServer
     environments: Environments = field(init=False)
+    permissions: Permissions = field(init=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "environments", Environments(self.home, self.settings))
+        object.__setattr__(self, "permissions", Permissions(self.home, self.records.grants))

@@ -4,6 +4,7 @@ from dataclasses import astuple, dataclass
 from typing import Any
 
 from plugbay_host.store.database import Database
+from plugbay_host.store.grants import GrantRecords
 from plugbay_host.store.timeline import Timeline
 
 
@@ -25,6 +26,7 @@ class PluginRecords:
 
     def __init__(self, database: Database) -> None:
         self.timeline = Timeline(database)
+        self.grants = GrantRecords(database)
         self._database = database
         rows = database.read_at_start("SELECT * FROM plugins")
         self._records = {row[0]: _record(*row) for row in rows}

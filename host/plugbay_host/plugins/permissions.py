@@ -1,0 +1,112 @@
+"""From what a plugin declares and what the operator has granted, to the policy that its runner gets."""
+
+import asyncio
+import os
+import shlex
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from plugbay_host.errors import PlugbayError
+from plugbay_host.home import Home
+from plugbay_host.plugins.manifest import Manifest
+from plugbay_host.plugins.snapshot import Snapshot
+from plugbay_host.plugins.system_paths import around, system_policy
+from plugbay_host.store.grants import GrantRecords, Grants
+from plugbay_runner.sandbox import Policy
+from plugbay_sdk.capabilities import CAPABILITIES
+
+_MAX_NAMED = 20
+
+
+class NeedsApproval(PlugbayError):
+    """A version declares more than its plugin has been granted."""
+
+
+class Permissions:
+    def __init__(self, home: Home, grants: GrantRecords) -> None:
+        self.grants = grants
+        # The manifest that was last refused. `approve` grants that, whatever is on disk by then.
+        self.waiting: dict[str, Manifest] = {}
+        self._home = home
+
+    async def admit(self, snapshot: Snapshot) -> None:
+        """Before any of its code runs. A folder seen for the first time gets what it declares."""
+        manifest = snapshot.manifest
+        grants = self.grants.get(manifest.id)
+        if grants.folder != snapshot.folder.name:
+            await self.accept(manifest, snapshot.folder.name)
+        elif more := beyond(manifest, grants):
+            self.waiting[manifest.id] = manifest
+            raise NeedsApproval(
+                f"it now asks for more than it was granted: {', '.join(more[:_MAX_NAMED])}"
+                f"{f' and {len(more) - _MAX_NAMED} more' * (len(more) > _MAX_NAMED)}. "
+                f"If you agree, run `plugbay approve {shlex.quote(manifest.id)}`"
+            )
+
+    async def accept(self, manifest: Manifest, folder: str) -> None:
+        """Grant what the manifest declares. Earlier grants stay, so that a rollback needs no approval."""
+        if (former := self.grants.folders().get(folder, manifest.id)) != manifest.id:
+            await self.release(former)
+        grants = self.grants.get(manifest.id)
+        had = grants if grants.folder == folder else Grants()
+        accepted = replace(
+            grants,
+            folder=folder,
+            capabilities=sorted({*had.capabilities, *(manifest.capabilities & CAPABILITIES.keys())}),
+            llm_client_types=sorted({*had.llm_client_types, *manifest.llm_client_types}),
+            adapter=had.adapter or manifest.is_adapter,
+        )
+        await self.grants.save(manifest.id, accepted)
+        self.waiting.pop(manifest.id, None)
+
+    async def release(self, plugin_id: str) -> None:
+        """Its folder is no longer tied to the id, and the next one to have the id is new."""
+        self.waiting.pop(plugin_id, None)
+        await self.grants.save(plugin_id, replace(self.grants.get(plugin_id), folder=""))
+
+    async def policy_for(self, snapshot: Snapshot, packages: Path | None) -> Policy:
+        """Also creates the plugin's folders."""
+        return await asyncio.to_thread(
+            self._policy, snapshot, packages, self.grants.get(snapshot.manifest.id)
+        )
+
+    @cached_property
+    def _system(self) -> Policy:
+        return system_policy(self._home)
+
+    def _policy(self, snapshot: Snapshot, packages: Path | None, grants: Grants) -> Policy:
+        home, plugin_id = self._home, snapshot.manifest.id
+        data, temp = home.data_dir(plugin_id), home.temp_dir(plugin_id)
+        folders = [data, temp, *([home.plugins / "data"] if snapshot.manifest.is_adapter else [])]
+        own = [os.path.realpath(snapshot.folder), *(_made(folder, plugin_id, grants) for folder in folders)]
+        read = [*([os.path.realpath(packages)] if packages else []), *around(grants.read, home)]
+        variables = {"HOME": str(data), "TMPDIR": str(temp), "XDG_CACHE_HOME": str(temp / ".cache")}
+        variables |= {name: os.environ[name] for name in grants.variables if name in os.environ}
+        return self._system._replace(
+            read=[*self._system.read, *read],
+            write=[*around([own[0], *grants.write], home), *own[1:]],
+            network=grants.network,
+            variables=list(variables.items()),
+            directory=str(data),
+        )
+
+
+def beyond(manifest: Manifest, grants: Grants) -> list[str]:
+    capabilities = (manifest.capabilities & CAPABILITIES.keys()).difference(grants.capabilities)
+    providers = manifest.llm_client_types.difference(grants.llm_client_types)
+    return [
+        *(["to be an adapter"] if manifest.is_adapter and not grants.adapter else []),
+        *(f"to be the model provider {name!r}" for name in sorted(providers)),
+        *sorted(capabilities),
+    ]
+
+
+def _made(folder: Path, plugin_id: str, grants: Grants) -> str:
+    if folder.is_symlink() and (target := os.path.realpath(folder)) not in grants.write:
+        raise PlugbayError(
+            f"{folder}: is a link. Replace it with a folder, or if you made it, "
+            f"run `plugbay allow {shlex.quote(plugin_id)} --write {shlex.quote(target)}`"
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    return os.path.realpath(folder)

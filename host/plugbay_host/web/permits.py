@@ -1,0 +1,30 @@
+"""What a plugin may do."""
+
+from fastapi import APIRouter
+
+from plugbay_host.runtime.permits import Approval, Change, Permit
+from plugbay_host.web.auditing import Audited
+from plugbay_host.web.dependencies import RunningHost
+
+router = APIRouter(prefix="/plugins/{plugin}", tags=["permissions"])
+
+
+@router.get("/permissions")
+async def show_permissions(host: RunningHost, plugin: str) -> Permit:
+    """Its grants, what waits for approval, and what this system cannot enforce."""
+    return await host.fleet.permits.show(plugin)
+
+
+@router.post("/allow")
+async def allow(host: RunningHost, plugin: str, change: Change, entry: Audited) -> Permit:
+    """Grant or revoke paths and variables, or switch the network. The plugin restarts."""
+    entry.detail = str(change)
+    return await host.fleet.permits.allow(plugin, change)
+
+
+@router.post("/approve")
+async def approve(host: RunningHost, plugin: str, entry: Audited) -> Approval:
+    """Grant what a new version asks for, and load it."""
+    approval = await host.fleet.permits.approve(plugin)
+    entry.detail = ", ".join(approval.approved)
+    return approval
