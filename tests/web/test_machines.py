@@ -1,0 +1,104 @@
+import asyncio
+from contextlib import asynccontextmanager
+
+import httpx2
+import pytest
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
+from prometheus_client.parser import text_string_to_metric_families
+
+from chat.mock_gateway import Gateway
+from command_line import COMMAND
+from kit import eventually
+from model_server import ModelServer
+from web.served import audited, bearer, ok, served
+
+TOOLS = """
+@Tool("add", description="Adds", parameters={"a": {"type": "integer"}, "b": {"type": "integer"}})
+async def add(self, a, b, **_): return a + b
+
+@Tool("draw")
+async def draw(self, **_): return {"content": "a dot", "content_items": [{"type": "image", "data": b"dot"}]}
+
+@Tool("wipe")
+async def wipe(self, **_): return "wiped"
+
+@Tool("admin", permission="operator")
+async def admin(self, **_): return "done"
+
+@Tool("fail")
+async def fail(self, **_): raise ValueError("no good")
+"""
+RULES = '[plugins."t.tools".tools]\nwipe.policy = "ask"\nfail.policy = "forbid"\n'
+
+
+@asynccontextmanager
+async def mcp_client(api, token, mode):
+    async with (
+        httpx2.AsyncClient(headers=bearer(token), trust_env=False, timeout=30) as http,
+        Client(streamable_http_client(f"{api.root}/mcp", http_client=http), mode=mode) as client,
+    ):
+        yield client
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_the_official_client_uses_tools_under_the_policy(start, plugins, mode):
+    plugins.write("t.tools", TOOLS)
+    plugins.settings(RULES)
+    host = await start()
+    async with served(host) as api:
+        token = (await ok(api.post("/tokens", json={"name": "editor", "scope": "mcp"})))["token"]
+        async with mcp_client(api, token, mode) as client:
+            assert [tool.name for tool in (await client.list_tools()).tools] == ["add", "draw", "wipe"]
+            assert (await client.call_tool("add", {"a": 1, "b": 2})).content[0].text == "3"
+            assert (await client.call_tool("draw")).content[1].data == "ZG90"
+            for name, arguments in (("add", {"a": "one"}), ("fail", {}), ("admin", {})):
+                assert (await client.call_tool(name, arguments)).is_error
+            wiping = asyncio.create_task(client.call_tool("wipe"))
+            [asked] = await eventually(host.tools.confirmations.waiting)
+            assert asked.user_id == "mcp:editor"
+            await ok(api.post(f"/confirmations/{asked.id}", json={"allow": True}))
+            assert (await wiping).content[0].text == "wiped"
+        assert (await audited(api))[-2:] == [
+            ("api", "confirm", "t.tools", "wipe: allowed"),
+            ("mcp", "call_tool", "t.tools", "wipe"),
+        ]
+    counted = await host.models.usage._database.read("SELECT tool_name, success FROM tool_calls")
+    assert counted == [("add", 1), ("draw", 1), ("add", 0), ("wipe", 1)]
+
+
+async def test_metrics(start, plugins):
+    plugins.write("t.tools", TOOLS)
+    Gateway(plugins)
+    host = await start()
+    await host.chat.say("/help")
+    async with served(host) as api:
+        for tool in ("wipe", "wipe", "fail"):
+            await api.post(f"/plugins/t.tools/tools/{tool}")
+        families = text_string_to_metric_families((await api.get(f"{api.root}/metrics")).text)
+    values = {(s.name, *sorted(s.labels.values())): s.value for family in families for s in family.samples}
+    assert values["plugbay_plugin_state", "serving", "t.tools"] == 1
+    assert values["plugbay_plugin_call_seconds_count", "t.tools"] == 3
+    assert values["plugbay_plugin_call_errors_total", "t.tools"] == 1
+    assert values["plugbay_gateway_ready", "test.gateway", "wire"] == 1
+    assert values["plugbay_messages_total",] == 1
+
+
+async def test_say_tells_of_a_waiting_call_and_the_trace_shows_the_tool(start, plugins):
+    plugins.write("t.tools", TOOLS)
+    async with ModelServer(default="Done.") as model:
+        plugins.settings(model.settings(RULES))
+        model.call("wipe")
+        host = await start()
+        async with served(host) as api:
+            pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.PIPE}
+            say = await asyncio.create_subprocess_exec(
+                COMMAND, "say", "wipe it", "--home", plugins.home, **pipes
+            )
+            assert b"t.tools waits to run wipe" in await say.stderr.readline()
+            [asked] = host.tools.confirmations.waiting()
+            assert f"plugbay confirm {asked.id}".encode() in await say.stderr.readline()
+            host.tools.confirmations.answer(asked.id, allow=True)
+            await say.communicate()
+            steps = (await ok(api.get("/traces/1")))["steps"]
+            assert [(step["type"], step["name"]) for step in steps] == [("TOOL", "wipe")]
