@@ -4,10 +4,11 @@ import asyncio
 import contextvars
 import inspect
 from collections.abc import Awaitable, Callable
-from functools import lru_cache, partial
+from functools import partial
 from types import ModuleType
 from typing import Any
 
+from plugbay_runner.handlers import Handler
 from plugbay_runner.holdings import Pool, does_nothing
 from plugbay_sdk import MaiBotPlugin
 from plugbay_sdk.errors import CallFailed, ErrorCode
@@ -15,17 +16,19 @@ from plugbay_sdk.errors import CallFailed, ErrorCode
 _LIFECYCLE = {"on_load": "", "on_unload": "", "on_config_update": ", scope, config_data, version"}
 _NO_FALLBACK = ("EVENT_HANDLER", "HOOK_HANDLER")
 
-_is_async = lru_cache(maxsize=4096)(inspect.iscoroutinefunction)
-
 
 class Refused(Exception):
     """The plugin lacks something that every plugin needs."""
+
+    def __init__(self, reason: str, details: dict[str, Any] | None = None) -> None:
+        super().__init__(reason)
+        self.details = details
 
 
 class Instance:
     """Any object will do: each method of the base class is used if the object has it."""
 
-    def __init__(self, module: ModuleType) -> None:
+    def __init__(self, module: ModuleType, *, for_maibot: bool) -> None:
         factory = getattr(module, "create_plugin", None)
         if not callable(factory):
             raise Refused(
@@ -34,9 +37,11 @@ class Instance:
             )
         self.plugin: Any = factory()
         self.pool = Pool(32)
+        self._handlers: dict[tuple[str, str], Handler] = {}
         if self.plugin is None:
             raise Refused("create_plugin() returned None. Return an instance of the plugin's class.")
-        for name, parameters in _LIFECYCLE.items():
+        # MaiBot insists on these, so a plugin for it that lacks one is unfinished or misspells it.
+        for name, parameters in _LIFECYCLE.items() if for_maibot else ():
             if getattr(type(self.plugin), name, None) is getattr(MaiBotPlugin, name):
                 raise Refused(
                     f"{type(self.plugin).__name__} does not define {name}. "
@@ -47,30 +52,33 @@ class Instance:
         found = getattr(self.plugin, method, None)
         return found(*args, **kwargs) if found else default
 
-    async def lifecycle(self, method: str, *args: Any) -> None:
-        if found := getattr(self.plugin, method, None):
-            await self.call(partial(found, *args), {})
+    async def lifecycle(self, method: str, *args: Any) -> Any:
+        found = getattr(self.plugin, method, None)
+        return await self.call(Handler.plain(partial(found, *args)), {}) if found else None
 
-    def unloads_nothing(self) -> bool:
-        return not hasattr(self.plugin, "on_unload") or does_nothing(self.plugin.on_unload)
+    def does_nothing(self, method: str) -> bool:
+        return not hasattr(self.plugin, method) or does_nothing(getattr(self.plugin, method))
 
-    def handler(self, kind: str, name: str, handler_name: str) -> Callable[..., Any]:
+    def handler(self, kind: str, name: str, handler_name: str) -> Handler:
         plugin = self.plugin
         found: object = getattr(plugin, handler_name, None)
         if not callable(found):
             found = getattr(plugin, f"handle_{name}", None) or getattr(plugin, name, None)
         if callable(found):
-            return found
+            known = self._handlers.get((kind, name))
+            if known is None or known.function != found:  # A plugin may replace a method as it runs.
+                known = self._handlers[kind, name] = Handler.of(kind, name, found)
+            return known
         if kind not in _NO_FALLBACK and hasattr(plugin, "invoke_component"):
-            return partial(plugin.invoke_component, name)
+            return Handler.plain(partial(plugin.invoke_component, name))
         raise CallFailed(
             ErrorCode.E_METHOD_NOT_ALLOWED,
             f"The plugin declares {name!r} but has no method {handler_name or name!r}. Add the method.",
         )
 
-    def call(self, function: Callable[..., Any], kwargs: dict[str, Any]) -> Awaitable[Any]:
-        method = getattr(function, "__func__", None)
-        if _is_async(method) if method else inspect.iscoroutinefunction(function):
+    def call(self, handler: Handler, kwargs: dict[str, Any]) -> Awaitable[Any]:
+        function = handler.function
+        if handler.is_async:
             return function(**kwargs)  # type: ignore[no-any-return]
         return self._call_in_thread(partial(function, **kwargs))
 

@@ -4,6 +4,7 @@ from typing import Literal
 
 from plugbay_runner.loader import serve_sdk_as_maibot
 from plugbay_sdk import Field, PluginConfigBase
+from plugbay_sdk.signatures import ToolArguments
 from plugbay_sdk.types import ComponentInfo
 
 
@@ -24,3 +25,7 @@ def warm_up() -> None:
         section: Section = Field(default_factory=Section)
 
     Config.model_validate(Config().model_dump())
+
+    def tool(text: str, number: int = 1) -> None: ...
+
+    ToolArguments(tool).schema()

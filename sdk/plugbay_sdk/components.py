@@ -362,6 +362,12 @@ def collect_llm_providers(instance: object) -> list[dict[str, Any]]:
     ]
 
 
+def is_typed_tool(handler: Callable[..., Any]) -> bool:
+    """Whether a bound tool's schema comes from its signature."""
+    complete = getattr(handler, _COMPLETE, None)
+    return complete is not None and "from_signature" in complete(handler).metadata
+
+
 def api_version(version: object) -> str:
     return _text(version) or "1"
 

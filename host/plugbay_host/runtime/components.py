@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from plugbay_host.errors import PlugbayError
+from plugbay_host.runtime.schedules import BadSchedule, Schedule
 from plugbay_sdk.types import normalize_component_type_name
 
 ComponentKey = tuple[str, str]
@@ -28,6 +29,8 @@ class Component:
     timeout: float | None
     chat_scope: str
     allowed_sessions: frozenset[str]
+    # A job's.
+    schedule: Schedule | None = None
 
     @property
     def full_name(self) -> str:
@@ -102,4 +105,17 @@ def _parse(plugin_id: str, position: int, raw: Any) -> Component:
         timeout=(declared.metadata.timeout_ms or 0) / 1000 or None,
         chat_scope=(declared.chat_scope or "all").lower(),
         allowed_sessions=frozenset(declared.allowed_session or ()),
+        schedule=_schedule(declared.name, metadata) if declared.type == "JOB" else None,
     )
+
+
+def _schedule(name: str, metadata: dict[str, Any]) -> Schedule:
+    try:
+        return Schedule.parse(
+            every=metadata.get("every"),
+            cron=metadata.get("cron"),
+            timezone=metadata.get("timezone"),
+            catch_up=bool(metadata.get("catch_up", True)),
+        )
+    except BadSchedule as error:
+        raise BadDeclaration(f"job {name!r}: {error}") from None

@@ -16,6 +16,7 @@ import anyio
 from plugbay_host.runtime import lifecycle
 from plugbay_host.runtime.gate import Gate
 from plugbay_host.runtime.generation import Generation, Phase
+from plugbay_host.runtime.handover import HandedState
 from plugbay_host.runtime.services import Services
 
 
@@ -28,6 +29,7 @@ class Slot:
         self._on_publish = on_publish
         self._limits = services.settings.runtime
         self._background = services.background
+        self._state = HandedState(self._limits.unload_timeout)
         self._retiring: dict[asyncio.Task[None], Generation] = {}
 
     async def swap(self, prepare: Callable[[], Awaitable[Generation]]) -> None:
@@ -80,7 +82,9 @@ class Slot:
 
     async def _overlap(self, old: Generation, candidate: Generation) -> bool:
         """Load the candidate beside the old generation. False if that has come to hold something."""
-        read_state = await lifecycle.load(candidate, self._limits.swap_timeout, "swap_timeout")
+        if candidate.manifest.swap == "overlap":  # Otherwise, having state to give rules an overlap out.
+            await self._state.take_from(old, unloading=False)
+        read_state = await self._load(candidate, "swap_timeout")
         if read_state and candidate.manifest.swap != "overlap":
             # A call that is still running could yet change what the candidate has read.
             await self._drain(old)
@@ -96,10 +100,15 @@ class Slot:
         setting = "swap_timeout" if old and old.snapshot is not candidate.snapshot else "load_timeout"
         if old:
             await self._drain(old)
+            await self._state.take_from(old, unloading=True)
             await self._unload(old)
         self.gate.close(candidate)
-        await lifecycle.load(candidate, getattr(self._limits, setting), setting)
+        await self._load(candidate, setting)
         self._publish(candidate, "by handover" if old else "")
+
+    async def _load(self, generation: Generation, setting: str) -> bool:
+        await self._state.give_to(generation)
+        return await lifecycle.load(generation, getattr(self._limits, setting), setting)
 
     async def _drain(self, old: Generation) -> None:
         """Return with new calls held and none running."""
@@ -130,7 +139,7 @@ class Slot:
         if old.phase is Phase.STANDBY and not old.dismissed:
             self.gate.close(old)
             try:
-                await lifecycle.load(old, self._limits.swap_timeout, "swap_timeout")
+                await self._load(old, "swap_timeout")
             except lifecycle.FAILURES as error:
                 old.log("warning", f"on_load failed when run again: {lifecycle.describe(error)}")
                 await old.end()
@@ -138,12 +147,14 @@ class Slot:
 
     def _resume(self, old: Generation) -> None:
         if old.phase is Phase.LOADED:
+            self._state.drop()
             self.gate.open()
 
     def _publish(self, candidate: Generation, how: str) -> None:
         if candidate.phase is not Phase.LOADED:
             raise candidate.death()
         old, self.current = self.current, candidate
+        self._state.drop()
         self._on_publish()
         self.gate.open()
         candidate.log("info", f"Serving, in place of generation {old.number} {how}." if old else "Serving.")
