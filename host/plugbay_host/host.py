@@ -23,6 +23,7 @@ from plugbay_host.capabilities import (
     message,
     send,
     statistics,
+    store,
     tool,
 )
 from plugbay_host.capabilities.back_ends import provide_back_ends
@@ -35,6 +36,7 @@ from plugbay_host.models.requests import Client
 from plugbay_host.models.service import Models
 from plugbay_host.operations.service import Operations
 from plugbay_host.routing.apis import Apis
+from plugbay_host.routing.background_work import BackgroundWork
 from plugbay_host.routing.catalog import Catalog
 from plugbay_host.routing.events import Events
 from plugbay_host.routing.hook_points import HookPoint, built_in_points
@@ -52,6 +54,7 @@ from plugbay_host.services.back_ends import BackEnds
 from plugbay_host.settings import load_settings
 from plugbay_host.store.database import Database
 from plugbay_host.store.history import Message
+from plugbay_host.store.key_values import KeyValues
 from plugbay_host.store.plugins import PluginRecords
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
@@ -129,6 +132,10 @@ class Host:
             raise CallFailed(ErrorCode.E_UNAVAILABLE, str(error)) from None
         return await plugin.invoke("TOOL", tool, arguments or {}, self.settings.runtime.call_timeout)
 
+    async def run_job(self, plugin_id: str, name: str) -> Any:
+        """Run a `@Job` now, or after its run in progress. Gives its value, or raises CallFailed."""
+        return await self.background_work.jobs.run(plugin_id, name)
+
     def status(self) -> dict[str, PluginStatus]:
         return {plugin_id: plugin.status() for plugin_id, plugin in sorted(self._catalog.plugins.items())}
 
@@ -202,18 +209,26 @@ class Host:
         maisaka.provide(self.capabilities, self.agent)
         tool.provide(self.capabilities, self.tools)
 
+        self.key_values = KeyValues(database)
+        store.provide(self.capabilities, self.key_values)
+        self.background_work = BackgroundWork(self._catalog, database, self._background)
+
         self.installer = Installer(fleet, services, idle=self._idle)
+        self.installer.on_purge += [self.key_values.purge, self.background_work.purge]
         self.operations = Operations(services, database, self._catalog, fleet, self.installer, self.chat)
         await self.installer.recover()
         if self._idle:
             return
         self._background.spawn(Watchdog(self._catalog.plugins, self.settings.limits).run())
+        self.background_work.start_services()
         await fleet.start()
         await self._events.emit("on_start", None)
         stack.push_async_callback(self._announce_stop)
         stack.push_async_callback(self.agent.drain)
         await self.chat.resume()
         stack.push_async_callback(self.chat.drain)
+        self.background_work.start_jobs()
+        stack.callback(self.background_work.scheduler.stop)
         if self._watch:
             await stack.enter_async_context(Watcher(self.home, fleet, self._background))
 

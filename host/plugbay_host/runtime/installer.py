@@ -1,7 +1,7 @@
 """The second step of an install, and removal: a plugin's files and its runner change together."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -78,6 +78,8 @@ class Installer:
         self._fleet = fleet
         self._services = services
         self._idle = idle
+        # Each deletes what it keeps for a plugin id.
+        self.on_purge: list[Callable[[str], Awaitable[None]]] = []
 
     async def recover(self) -> None:
         for problem in await run_sync(exchange.recover, self._home):
@@ -298,6 +300,8 @@ class Installer:
                 saved = await run_sync(self._remove_code, found, shipped)
             await self._services.permissions.release(plugin_id)
             if purge:
+                for forget in self.on_purge:
+                    await forget(plugin_id)
                 await self._services.permissions.grants.save(plugin_id, Grants())
                 await History(plugin_id, folder, self._services).set_disabled(False)
                 if left := await run_sync(exchange.purge, self._home, plugin_id, folder if is_ours else None):
