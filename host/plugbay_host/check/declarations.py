@@ -17,6 +17,8 @@ from plugbay_sdk.tool_parameters import tool_schema
 
 # Comparing commands takes time in the square of their number.
 _MAX_COMPARED = 300
+# The host's warnings that are reported with their line elsewhere, or that are no fault of the plugin.
+_NOT_FOR_AUTHORS = ("It imports ", "on_config_update is never called for ")
 _QUOTED = re.compile(r"'([^']+)'")
 # What lets the text after a match undo it.
 _LOOKS_AHEAD = re.compile(r"\$|\\[Zz]|\(\?[=!]")
@@ -33,11 +35,10 @@ def manifest_problems(code: Code) -> Iterator[Problem]:
             yield Problem("warning", "manifest", message, *code.in_manifest(quoted[1] if quoted else key))
 
 
-def declaration_problems(code: Code, generation: Generation, known: set[str]) -> Iterator[Problem]:
-    """`known` are the generation's warnings that have been reported in other words."""
+def declaration_problems(code: Code, generation: Generation) -> Iterator[Problem]:
     components = list(generation.components.values())
     for warning in generation.warnings:
-        if warning not in known:
+        if warning not in generation.manifest.warnings and not warning.startswith(_NOT_FOR_AUTHORS):
             yield _placed(warning, code, components)
     for tool in (each for each in components if each.type == "TOOL"):
         try:

@@ -4,6 +4,8 @@ import sys
 from collections.abc import Iterator
 from importlib.machinery import PathFinder
 
+from packaging.requirements import Requirement
+
 from plugbay_host.check.code import Code
 from plugbay_host.check.report import Problem
 from plugbay_host.plugins.environments import Environment, Needs
@@ -23,7 +25,8 @@ def import_problems(code: Code, needs: Needs, environment: Environment | None) -
     declare = "under `dependencies` in " + MANIFEST_NAME
     if snapshot.requirements_data is not None:
         declare = f"in {REQUIREMENTS_NAME}"
-    reported = set()
+    # A package may be declared under its module's name, as `bs4` is.
+    reported = {Requirement(each).name for each in needs.declared} & KNOWN_IMPORTS.keys()
     for module, file, line, guarded in sorted(code.imports, key=lambda each: (each.file, each.line)):
         top = module.partition(".")[0]
         if guarded or top in reported or (top in _ALWAYS_THERE and not is_maibot(module)):

@@ -50,12 +50,13 @@ class _Attempt:
         return report
 
 
-async def check_plugin(folder: Path, *, home: Home | None = None) -> Report:
+async def check_plugin(folder: Path, *, config: ConfigData = None, home: Home | None = None) -> Report:
     """The plugin is imported in a runner of a scratch home. Its folder is read, never written.
 
-    `home`, if it is in use as one, lends its package settings and its environments.
+    `config` stands in for its config file's content. `home`, if it is in use as one, lends its package
+    settings and its environments.
     """
-    attempt = await _load(folder, None, home)
+    attempt = await _load(folder, config, home)
     report = attempt.report()
     if attempt.snapshot is None:
         assert attempt.failure is not None
@@ -66,15 +67,13 @@ async def check_plugin(folder: Path, *, home: Home | None = None) -> Report:
     read = await asyncio.to_thread(list, _problems(code, attempt.needs, attempt.environment))
     report.problems += failures
     report.problems += [p for p in read if not any((p.file, p.line) == (f.file, f.line) for f in failures)]
-    if attempt.generation and attempt.needs:
-        known = {*attempt.snapshot.manifest.warnings}
-        known.update(warning for warning in attempt.needs.warnings if warning.startswith("It imports"))
-        report.problems += declaration_problems(code, attempt.generation, known)
+    if attempt.generation:
+        report.problems += declaration_problems(code, attempt.generation)
     return report
 
 
 async def inspect_plugin(folder: Path, *, config: ConfigData = None, home: Home | None = None) -> Report:
-    """Only what a host would say on loading it. `config` stands in for its config file's content."""
+    """Only what a host would say on loading it."""
     attempt = await _load(folder, config, home)
     report = attempt.report()
     if attempt.failure:

@@ -2,8 +2,10 @@
 
 import signal
 import sys
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import anyio
 from anyio.abc import TaskStatus
@@ -13,12 +15,14 @@ from plugbay_host.host import Host
 from plugbay_host.logs import get_logger
 from plugbay_host.web.server import listen_on, serving
 
+Beside = Callable[[Host], Coroutine[Any, Any, None]]
+
 log = get_logger(__name__)
 
 
-def serve(home: Path, port: int, *, chat: bool) -> int:
-    """Returns the exit status."""
-    daemon = _Daemon(home, port, chat)
+def serve(home: Path, port: int, *, chat: bool, beside: Beside | None = None) -> int:
+    """Returns the exit status. `beside` runs for as long as the host is up."""
+    daemon = _Daemon(home, port, chat, beside)
     try:
         anyio.run(daemon.run, backend_options={"use_uvloop": True})
     except* PlugbayError as group:
@@ -30,8 +34,8 @@ def serve(home: Path, port: int, *, chat: bool) -> int:
 
 
 class _Daemon:
-    def __init__(self, home: Path, port: int, chat: bool) -> None:
-        self._home, self._port, self._chat = home, port, chat
+    def __init__(self, home: Path, port: int, chat: bool, beside: Beside | None) -> None:
+        self._home, self._port, self._chat, self._beside = home, port, chat, beside
         self.exit_status = 0
 
     async def run(self) -> None:
@@ -43,9 +47,16 @@ class _Daemon:
                 async with Host(self._home) as host, serving(host, listener, self._show_link) as url:
                     up = [status.state == "serving" for status in host.status().values()]
                     log.info(f"Ready: {sum(up)} of {len(up)} plugins serving", url=url)
-                    with anyio.CancelScope() as self._interruptible:
-                        await (self._chat_in_terminal() if self._chat else anyio.sleep_forever())
+                    await self._stay_up(host)
                     log.info("Stopping")
+            tasks.cancel_scope.cancel()
+
+    async def _stay_up(self, host: Host) -> None:
+        async with anyio.create_task_group() as tasks:
+            self._interruptible = tasks.cancel_scope
+            if self._beside:
+                tasks.start_soon(self._beside, host)
+            await (self._chat_in_terminal() if self._chat else anyio.sleep_forever())
             tasks.cancel_scope.cancel()
 
     def _show_link(self, link: str) -> None:
