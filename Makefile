@@ -32,7 +32,7 @@ bench:
 # Other people's plugins, offline and unprivileged: make corpus CORPUS=DIR [EXPECTED=FILE]. Some need Python 3.12.
 corpus:
 	@test -d "$(CORPUS)" || { echo "Name a folder of plugins: make corpus CORPUS=DIR" >&2; exit 2; }
-	@test -x .bench/corpus/bin/pip || $(BENCH_PYTHON) -m venv .bench/corpus
+	@test -x .bench/corpus/bin/pip || PYENV_VERSION=3.12 $(BENCH_PYTHON) -m venv .bench/corpus
 	@.bench/corpus/bin/pip install --quiet --constraint requirements.lock --editable ".[render]" aiohttp
 	@PYTHONPATH="$(CURDIR)/tests" .bench/corpus/bin/python corpus/run.py "$(CORPUS)" \
 		$(if $(EXPECTED),--expected "$(EXPECTED)") $(CORPUS_OPTIONS)
