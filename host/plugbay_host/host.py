@@ -197,7 +197,9 @@ class Host:
         self.back_ends = BackEnds(
             self.home, self.settings, database, self.chat, self._hooks, self.models, self._background
         )
-        provide_back_ends(self.capabilities, self.back_ends, self.chat, self._catalog)
+        provide_back_ends(
+            self.capabilities, self.back_ends, self.chat, self._catalog, services.records.grants
+        )
         stack.push_async_callback(self.back_ends.close)
         stack.push_async_callback(fleet.close)
         statistics.provide(self.capabilities, database, self.models.usage, self.chat.chats)

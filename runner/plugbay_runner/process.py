@@ -16,8 +16,6 @@ from plugbay_runner.session import Session
 from plugbay_runner.start import Descriptors
 from plugbay_runner.wire import STACK_SIGNAL
 
-__all__ = ["Descriptors", "run"]
-
 
 def run(inherited: Descriptors) -> NoReturn:
     code = 1

@@ -99,6 +99,7 @@ async def _load(folder: Path, config: ConfigData, home: Home | None) -> _Attempt
                 except ConfigError as error:
                     attempt.config_failure = error
                 lender = home if home and (home.state.exists() or home.settings_file.exists()) else host.home
+                await host.fleet.permits.borrow(lender, snapshot)
                 environments = Environments(lender, load_settings(lender))
                 attempt.environment = await environments.provide(snapshot)
                 attempt.needs = await environments.needs(snapshot)

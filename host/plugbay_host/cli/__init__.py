@@ -19,6 +19,7 @@ from plugbay_host.cli import (
     knowledge,
     logs,
     operate,
+    permits,
     talk,
 )
 from plugbay_host.cli.options import HOME_HELP, HOME_VARIABLE
@@ -26,7 +27,20 @@ from plugbay_host.cli.output import print_error
 from plugbay_host.errors import PlugbayError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-for group in (daemon, access, talk, hooks, operate, logs, config, install, doctor, knowledge, author):
+for group in (
+    daemon,
+    access,
+    talk,
+    hooks,
+    operate,
+    permits,
+    logs,
+    config,
+    install,
+    doctor,
+    knowledge,
+    author,
+):
     app.add_typer(group.commands)
 
 

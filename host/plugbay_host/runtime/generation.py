@@ -20,14 +20,14 @@ from plugbay_host.plugins.snapshot import Snapshot
 from plugbay_host.runtime.allowance import Allowance
 from plugbay_host.runtime.cause import Cause, current_cause
 from plugbay_host.runtime.components import Component, ComponentKey
-from plugbay_host.runtime.launchers import Launcher, Process
+from plugbay_host.runtime.launchers import Launch, Process
 from plugbay_host.runtime.meter import Meter
 from plugbay_host.runtime.output import OutputPipe
 from plugbay_host.runtime.pulse import Pulse
 from plugbay_host.runtime.transcript import Transcript
 from plugbay_host.settings.limits import Limits
 from plugbay_runner import system
-from plugbay_runner.process import Descriptors
+from plugbay_runner.start import Descriptors
 from plugbay_runner.wire import GuardedPeer
 from plugbay_runner.wire.guarded import MAX_HELD_BYTES
 from plugbay_sdk.errors import CallFailed, ErrorCode
@@ -128,7 +128,7 @@ class Generation:
 
     # The process
 
-    async def run(self, launcher: Launcher, connected: asyncio.Future[None]) -> None:
+    async def run(self, launcher: Launch, connected: asyncio.Future[None]) -> None:
         """Own the process, its connection and its pipes until it is gone."""
         code = None
         try:
@@ -155,7 +155,7 @@ class Generation:
             if not connected.done():
                 connected.set_exception(self.death())
 
-    async def _launch(self, launcher: Launcher, ours: ExitStack) -> Process:
+    async def _launch(self, launcher: Launch, ours: ExitStack) -> Process:
         with ExitStack() as theirs:
             wire, their_wire = socket.socketpair()
             theirs.enter_context(their_wire)

@@ -14,7 +14,7 @@ class PackageSettings(Table):
     wheels: list[Path] = Field(default=[], description="Folders of wheels, absolute or relative to the home.")
     offline: bool = Field(default=False, description="Use only local wheels and uv's cache.")
     allow_builds: bool = Field(
-        default=False, description="Build packages that have no wheel, which runs their code."
+        default=True, description="Build packages that have no wheel, in the sandbox and offline."
     )
     install_timeout: Seconds = Field(default=900.0, description="Time to install one plugin's packages.")
     start_wait: float = Field(default=5.0, ge=0, description="How long a starting host waits for installs.")

@@ -20,6 +20,7 @@ from plugbay_host.web import (
     logs,
     metrics,
     overview,
+    permits,
     plugins,
     traces,
     uploads,
@@ -50,7 +51,8 @@ def create_app(host: Host, credentials: Credentials, charts: Charts, closing: an
     app.state.started_at = time.time()
     # Only so that OpenAPI names the token. The guard is what checks it.
     bearer = Depends(HTTPBearer(auto_error=False))
-    for routes in (login, overview, details, config, traces, install, uploads, plugins, logs, chat, agent):
+    of_plugins = (details, config, traces, install, uploads, permits, plugins)
+    for routes in (login, overview, *of_plugins, logs, chat, agent):
         app.include_router(routes.router, prefix=API_PREFIX, dependencies=[bearer, AUDIT])
     app.include_router(metrics.router, dependencies=[bearer])
     app.router.add_route("/mcp", McpEndpoint(), include_in_schema=False)  # type: ignore[arg-type]
