@@ -28,6 +28,10 @@ class Switches:
         component.enabled = enabled
         self._catalog.touch()
 
+    async def purge(self, plugin_id: str) -> None:
+        await self._database.write("DELETE FROM switches WHERE plugin = ?", (plugin_id,))
+        self._set = {row: enabled for row, enabled in self._set.items() if row[0] != plugin_id}
+
     def _apply(self) -> None:
         for (plugin_id, kind, key), enabled in self._set.items():
             plugin = self._catalog.plugins.get(plugin_id)

@@ -45,6 +45,9 @@ class Timeline:
             (plugin_id, KEPT_PER_PLUGIN),
         )
 
+    def purge(self, plugin_id: str) -> None:
+        self._database.defer("DELETE FROM timeline WHERE plugin = ?", (plugin_id,))
+
     async def of(self, plugin_id: str) -> list[Milestone]:
         """Newest first."""
         return await self._database.read_as(
