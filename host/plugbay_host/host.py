@@ -216,7 +216,17 @@ class Host:
         self.background_work = BackgroundWork(self._catalog, database, self._background)
 
         self.installer = Installer(fleet, services, idle=self._idle)
-        self.installer.on_purge += [self.key_values.purge, self.background_work.purge]
+        for keeper in (
+            services.records,
+            self.logs,
+            self.key_values,
+            self.background_work,
+            self.back_ends.memory,
+            self.operations.switches,
+            self.chat.gateways,
+            self._hooks.guards,
+        ):
+            self.installer.on_purge.append(keeper.purge)
         self.operations = Operations(services, database, self._catalog, fleet, self.installer, self.chat)
         await self.installer.recover()
         if self._idle:

@@ -225,4 +225,4 @@ async def test_purge_stops_the_runner_first_and_reports_what_is_left(
         with pytest.raises(PlugbayError, match=f"{plugins.data(ID)}: Permission denied"):
             await host.installer.uninstall(ID, purge=True)
     await host.installer.uninstall(ID, purge=True)
-    assert [path for path in plugins.home.rglob(f"*{ID}*") if "logs" not in path.parts] == []
+    assert list(plugins.home.rglob(f"*{ID}*")) == []

@@ -50,12 +50,18 @@ def in_idle_host(home: Home, work: Callable[["Installer"], Awaitable[_T]]) -> _T
 
 def settle(home: Home) -> None:
     """Undo or finish what a killed install left, before anything reads the plugins' folders."""
+    for problem in recover(home):
+        print_problem("warning", problem, err=True)
+
+
+def recover(home: Home) -> list[str]:
+    """Returns what cannot be settled."""
     from plugbay_host.plugins.install import exchange
 
     if exchange.interrupted(home):
         with suppress(HomeUnavailable), home.lock():  # A host that has the lock is still at work.
-            for problem in exchange.recover(home):
-                print_problem("warning", problem, err=True)
+            return exchange.recover(home)
+    return []
 
 
 @contextmanager

@@ -86,6 +86,11 @@ class PluginLogs:
             finally:
                 self._followers[plugin_id].discard(send)
 
+    async def purge(self, plugin_id: str) -> None:
+        self._close_file(plugin_id)
+        for path in self._paths(plugin_id):
+            await anyio.Path(path).unlink(missing_ok=True)
+
     def close(self) -> None:
         for plugin_id in list(self._files):
             self._close_file(plugin_id)

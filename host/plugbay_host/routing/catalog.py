@@ -1,7 +1,7 @@
 """The components that are published, in the order in which they are tried."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 
 from plugbay_host.runtime.components import Component
@@ -18,6 +18,7 @@ class Catalog:
         self.revision = 0
         # Each looks at a candidate, and may warn on it or refuse it with a PlugbayError.
         self.checks: list[Callable[[Generation], None]] = []
+        self.slow_checks: list[Callable[[Generation], Awaitable[None]]] = []
         # Each is told of a plugin whose state or generation has just changed.
         self.listeners: list[Callable[[Plugin], None]] = []
         # Each puts the operator's choices back on the components, whatever has changed.
@@ -41,7 +42,9 @@ class Catalog:
         self._next_change.set()
         self._next_change.clear()
 
-    def check(self, candidate: Generation) -> None:
+    async def check(self, candidate: Generation) -> None:
+        for slow_check in self.slow_checks:
+            await slow_check(candidate)
         for check in self.checks:
             check(candidate)
 

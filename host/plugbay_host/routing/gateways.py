@@ -113,6 +113,9 @@ class Gateways:
                 )
         self._holders.set(route, plugin_id)
 
+    async def purge(self, plugin_id: str) -> None:
+        self._holders.purge(plugin_id)
+
     # Sending
 
     def known_routes(self, platform: str) -> list[Route]:

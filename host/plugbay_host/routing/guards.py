@@ -39,6 +39,10 @@ class Guards:
             for guard in guards
         ]
 
+    async def purge(self, plugin_id: str) -> None:
+        if self._stored.pop(plugin_id, None) and self._database:
+            self._database.defer("DELETE FROM guards WHERE plugin_id = ?", (plugin_id,))
+
     def _follow(self, plugin: Plugin) -> None:
         if plugin.current:
             handlers = (each for each in plugin.current.components.values() if each.type == "HOOK_HANDLER")

@@ -303,7 +303,6 @@ class Installer:
                 for forget in self.on_purge:
                     await forget(plugin_id)
                 await self._services.permissions.grants.save(plugin_id, Grants())
-                await History(plugin_id, folder, self._services).set_disabled(False)
                 if left := await run_sync(exchange.purge, self._home, plugin_id, folder if is_ours else None):
                     raise PlugbayError(
                         f"{plugin_id} is uninstalled, but not all of its data could be deleted:\n"

@@ -87,7 +87,7 @@ async def prepare(
     generation.config_on_disk, generation.config = config, loaded.config.config
     for warning in (*generation.manifest.warnings, *loaded.config.warnings):
         generation.warn(warning)
-    services.publisher.check(generation)
+    await services.publisher.check(generation)
     return loaded.config
 
 

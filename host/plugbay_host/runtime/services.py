@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class Publisher(Protocol):
     """Whoever routes calls to components."""
 
-    def check(self, candidate: Generation) -> None:
+    async def check(self, candidate: Generation) -> None:
         """Warn about the candidate's declarations, or refuse them with a PlugbayError."""
 
     def publish(self, plugin: Plugin) -> None:

@@ -38,6 +38,11 @@ class PluginRecords:
     def all(self) -> list[PluginRecord]:
         return list(self._records.values())
 
+    async def purge(self, plugin_id: str) -> None:
+        self._records.pop(plugin_id, None)
+        self.timeline.purge(plugin_id)
+        await self._database.write("DELETE FROM plugins WHERE id = ?", (plugin_id,))
+
     async def save(self, record: PluginRecord) -> None:
         self._records[record.id] = record
         await self._database.write("REPLACE INTO plugins VALUES (?, ?, ?, ?, ?, ?, ?)", astuple(record))

@@ -36,6 +36,10 @@ class RouteHolders:
     def items(self) -> ItemsView[Route, str]:
         return self._holders.items()
 
+    def purge(self, plugin_id: str) -> None:
+        self._holders = {route: holder for route, holder in self._holders.items() if holder != plugin_id}
+        self._database.defer("DELETE FROM routes WHERE plugin_id = ?", (plugin_id,))
+
     def set(self, route: Route, plugin_id: str) -> None:
         self._holders[route] = plugin_id
         row = (route.platform, route.account_id or "", route.scope or "", plugin_id)

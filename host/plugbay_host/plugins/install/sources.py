@@ -1,6 +1,7 @@
 """What a source's name means, and getting its files."""
 
 import hashlib
+import os
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -45,13 +46,14 @@ def parse_source(text: str, ref: str | None = None) -> Source:
     """A path that exists comes first; `market:ID` is never taken for one."""
     if not text or text.startswith("-") or "\0" in text:
         raise InstallError(f"{text!r} is not a source. Give a folder, a zip, a git URL or a market id.")
-    path = Path(text).expanduser()
-    if len(text) < 4096 and path.is_dir():
+    # Unlike pathlib, `os.path` raises nothing for an unknown ~user or a name that is too long.
+    path = Path(os.path.expanduser(text))  # noqa: PTH111
+    if os.path.isdir(path):  # noqa: PTH112
         is_bare = (path / "HEAD").is_file() and (path / "objects").is_dir()
         folder = path.resolve()
         return Source("git", folder.as_uri(), ref) if ref or is_bare else Source("folder", str(folder))
     location, _, fragment = text.partition("#")
-    if path.is_file():
+    if os.path.isfile(path):  # noqa: PTH113
         source = Source("zip", str(path.resolve()))
     elif is_url(text) and location.partition("?")[0].lower().endswith(".zip"):
         source = Source("url", location)

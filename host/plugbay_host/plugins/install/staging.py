@@ -97,6 +97,8 @@ class Staging:
                 "Installing from git, a URL or the market is off, except with `plugbay install`. "
                 "To turn it on, set allow_remote = true under [install] in plugbay.toml, and restart."
             )
+        if source.kind == "folder":
+            _refuse_overlap(self._home, Path(source.location))
         await run_sync(self.sweep)
         self._home.state.mkdir(mode=0o700, parents=True, exist_ok=True)
         place = self._root / _new_token()
@@ -234,6 +236,19 @@ def _plugin_in(root: Path, label: str) -> Path:
             f"{label}: is not a plugin. It has no {ENTRY_POINT}, at its root or one folder down."
         )
     return found[0]
+
+
+def _refuse_overlap(home: Home, folder: Path) -> None:
+    if home.root.is_relative_to(folder):
+        raise InstallError(
+            f"{folder}: contains the home, whose keys and data would be copied into the plugin. "
+            "Name a home outside it with --home."
+        )
+    if folder.is_relative_to(home.plugins.resolve()):
+        raise InstallError(
+            f"{folder}: is in plugins/ already, and its data would be taken for shipped files. "
+            "`plugbay reload` runs it as it is; to install or upgrade, name a clean copy."
+        )
 
 
 def _refuse_internals(snapshot: Snapshot, needs: Needs) -> None:

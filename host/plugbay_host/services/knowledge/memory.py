@@ -3,11 +3,13 @@
 import asyncio
 import time
 from collections import defaultdict
+from functools import partial
 
 import anyio
 
 from plugbay_host.errors import PlugbayError
 from plugbay_host.logs import get_logger
+from plugbay_host.models.requests import ModelFailed
 from plugbay_host.models.service import Models
 from plugbay_host.routing.hooks import Hooks
 from plugbay_host.runtime.background import Background
@@ -69,6 +71,10 @@ class Memory:
         )
         return memory_id
 
+    async def purge(self, plugin_id: str) -> None:
+        if self.is_in_use:
+            await self._index.remove(f"plugin:{plugin_id}")
+
     async def close(self) -> None:
         if self._embedding:
             self._embedding.cancel()
@@ -96,15 +102,27 @@ class Memory:
         try:
             last = await self._index.last_id()
             while batch := await self._index.not_embedded(model, self._embedded[model], EMBED_BATCH):
-                embedded = await self._models.embed([each.text for each in batch], charged_to="memory")
-                if embedded.model_name != model:
-                    return
-                vectors = {each.id: vector for each, vector in zip(batch, embedded.vectors, strict=True)}
-                await self._index.set_vectors(model, vectors)
+                await self._embed(model, batch)
                 self._embedded[model] = batch[-1].id
             self._embedded[model] = max(last, self._embedded[model])
         except PlugbayError as error:
             log.warning("Some passages have no embedding yet; the next search tries again", error=str(error))
+
+    async def _embed(self, model: str, batch: list[Passage]) -> None:
+        """A passage that the model refuses, such as one too long for it, holds up no other."""
+        embed = partial(self._models.embed, model=model, charged_to="memory")
+        try:
+            embedded = await embed([each.text for each in batch])
+        except ModelFailed as error:
+            await embed(["test"])  # Raises if the fault is the model's, and not the text's.
+            if len(batch) == 1:
+                log.warning("A passage is found by its words alone", source=batch[0].source, error=str(error))
+                return
+            for passage in batch:
+                await self._embed(model, [passage])
+        else:
+            vectors = {each.id: vector for each, vector in zip(batch, embedded.vectors, strict=True)}
+            await self._index.set_vectors(model, vectors)
 
 
 def _fuse(*rankings: list[Passage]) -> list[str]:
