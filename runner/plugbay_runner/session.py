@@ -11,6 +11,7 @@ from typing import Any, TypedDict
 
 from plugbay_runner.config import AppliedConfig, apply_config
 from plugbay_runner.config_secrets import secret_names
+from plugbay_runner.debugging import debugged
 from plugbay_runner.exit import exit_as_asked
 from plugbay_runner.failures import plugin_failure
 from plugbay_runner.holdings import Holdings
@@ -37,6 +38,7 @@ class LoadRequest(TypedDict):
     sources: dict[str, bytes]
     config: dict[str, Any] | None
     capability_timeout: float
+    debug_port: int | None
 
 
 class Session:
@@ -154,6 +156,8 @@ class Session:
             "hand_over": life.hand_over,
             "stop": life.stop,
         }
+        if port := request["debug_port"]:
+            self._methods["start"] = debugged(life.start, port)
         return declared
 
     async def _configure(self, on_disk: dict[str, Any] | None) -> AppliedConfig:

@@ -62,6 +62,7 @@ async def prepare(
         sources=generation.snapshot.sources,
         config=config,
         capability_timeout=limits.capability_timeout,
+        debug_port=services.settings.for_plugin(generation.plugin_id).debug_port,
     )
     for warning in (await services.environments.needs(generation.snapshot)).warnings:
         generation.warn(warning)

@@ -17,6 +17,9 @@ class PluginSettings(Table):
     keyed_by_id = True
 
     manager: bool = Field(default=False, description="Let it reload, enable and disable other plugins.")
+    debug_port: int | None = Field(
+        default=None, ge=1, le=65535, description="Wait here for debugpy's client before each `on_load`."
+    )
     events: bool = Field(default=True, description="Run its event handlers.")
     allow_groups: list[str] = Field(default=[], description="If set, its gateways accept only these groups.")
     deny_groups: list[str] = Field(default=[], description="Groups that its gateways refuse.")

@@ -6,7 +6,7 @@ import os
 import platform
 import sys
 import sysconfig
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -30,8 +30,10 @@ class Recipe:
     key: str | None
 
     @classmethod
-    def of(cls, snapshot: Snapshot) -> "Recipe":
+    def of(cls, snapshot: Snapshot, *, debugged: bool = False) -> "Recipe":
         needs = requirements_of(snapshot)
+        if debugged:
+            needs = replace(needs, supplied=(*needs.supplied, "debugpy>=1.8"))
         if all(map(_runner_has, needs.packages)):
             return cls(needs, None)
         # Bundled wheels count by content, so only plugins that bundle the very same bytes share them.

@@ -19,10 +19,12 @@ import anyio
 
 from plugbay_host.errors import PlugbayError
 from plugbay_host.home import Home
+from plugbay_host.plugins.environments.builds import Builder, can_build
 from plugbay_host.plugins.environments.needs import Needs
 from plugbay_host.plugins.environments.recipe import Recipe, replaced_libraries
-from plugbay_host.plugins.environments.uv import InstallFailed, Progress, install, run_tool
+from plugbay_host.plugins.environments.uv import InstallFailed, Progress, Uv, advice, lacks_a_wheel, run_tool
 from plugbay_host.plugins.snapshot import Snapshot, SnapshotStore, take_snapshot
+from plugbay_host.plugins.system_paths import system_policy
 from plugbay_host.settings import Settings
 
 _PACKAGES = "packages"
@@ -52,6 +54,7 @@ class Environments:
         self.root = home.state / "environments"
         self._home = home
         self._settings = settings.packages
+        self._debugged = {plugin_id for plugin_id, rules in settings.plugins.items() if rules.debug_port}
         self._recipes: dict[str, Recipe] = {}
         self._held: Counter[str] = Counter()
         self._compiling = asyncio.Lock()
@@ -127,7 +130,9 @@ class Environments:
     def _work_out(self, snapshot: Snapshot) -> Recipe:
         if len(self._recipes) > _MAX_RECIPES:
             self._recipes.clear()
-        recipe = self._recipes[snapshot.digest] = self._recipes.get(snapshot.digest) or Recipe.of(snapshot)
+        debugged = snapshot.manifest.id in self._debugged
+        recipe = self._recipes.get(snapshot.digest) or Recipe.of(snapshot, debugged=debugged)
+        self._recipes[snapshot.digest] = recipe
         return recipe
 
     def _intact(self, key: str) -> Environment | None:
@@ -152,13 +157,25 @@ class Environments:
             await anyio.to_thread.run_sync(_remove, draft)
             await anyio.to_thread.run_sync(recipe.lay_out, snapshot, requirements, built / _PACKAGES, wheels)
             sources = [wheels, *folders] if snapshot.wheels else folders
-            await install(requirements, built / _PACKAGES, sources, self._settings, progress)
+            uv = await asyncio.to_thread(Uv, sources, self._settings, progress)
+            await self._install(uv, requirements, built / _PACKAGES, draft / "builds")
             await anyio.to_thread.run_sync(_publish, built, self.root / key)
         finally:
             with anyio.CancelScope(shield=True):
                 await anyio.to_thread.run_sync(_remove, draft)
         packages = self.root / key / _PACKAGES
         return Environment(key, packages, tuple(replaced_libraries(packages)))
+
+    async def _install(self, uv: Uv, requirements: Path, target: Path, builds: Path) -> None:
+        complaint = await uv.install(requirements, target)
+        if complaint and lacks_a_wheel(complaint) and self._settings.allow_builds and can_build():
+            builder = Builder(uv, await asyncio.to_thread(system_policy, self._home), builds.resolve())
+            while complaint and lacks_a_wheel(complaint) and await builder.build_more(requirements):
+                complaint = await uv.install(requirements, target, builder.wheels)
+        if complaint:
+            raise InstallFailed(
+                f"its packages could not be installed: {complaint}\n{advice(complaint, self._settings)}"
+            )
 
     def _try_lock(self, key: str, stack: ExitStack) -> bool:
         """Take the lock until `stack` closes. The kernel frees it however the process ends."""
