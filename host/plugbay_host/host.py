@@ -216,6 +216,7 @@ class Host:
         self.background_work = BackgroundWork(self._catalog, database, self._background)
 
         self.installer = Installer(fleet, services, idle=self._idle)
+        self.operations = Operations(services, database, self._catalog, fleet, self.installer, self.chat)
         for keeper in (
             services.records,
             self.logs,
@@ -227,7 +228,6 @@ class Host:
             self._hooks.guards,
         ):
             self.installer.on_purge.append(keeper.purge)
-        self.operations = Operations(services, database, self._catalog, fleet, self.installer, self.chat)
         await self.installer.recover()
         if self._idle:
             return
