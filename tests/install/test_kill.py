@@ -58,7 +58,9 @@ async def test_a_kill_at_every_step_of_the_exchange(start, plugins, releases, in
     await install(await start(), shipped["1.0"])
     for name, text in DATA.items():
         plugins.put(ID, name, text)
-    copy = shutil.copytree(plugins.home, releases.root / "home", ignore=shutil.ignore_patterns("*.db*"))
+    # The host is still writing to these, and a file that it renames meanwhile would fail the copy.
+    in_use = shutil.ignore_patterns("*.db*", "snapshots", "logs", "temp")
+    copy = shutil.copytree(plugins.home, releases.root / "home", ignore=in_use)
     subprocess.run([sys.executable, "-c", KILLER, copy, shipped["2.0"], ending], check=True, timeout=60)
 
     versions = []

@@ -11,6 +11,9 @@ from chat.mock_gateway import GROUP, message
 from kit import eventually
 from plugbay_host.store.database import READERS, Database
 from plugbay_host.store.history import History, Span
+from plugbay_host.store.media import Media
+from plugbay_host.store.retention import Retention
+from plugbay_host.store.usage import ModelUse, Usage
 
 DAY = 86400
 
@@ -52,3 +55,15 @@ async def test_look_ups_do_not_wait_for_scans(tmp_path):
         finally:
             release.set()
             await scans
+
+
+async def test_old_usage_goes_but_not_what_daily_limits_need(tmp_path):
+    now = 100 * DAY
+    async with Database(tmp_path / "plugbay.db") as database:
+        for age in (3 * DAY, 0.9 * DAY, 60):
+            Usage(database).record(ModelUse(now - age, *"abcdef", *[0] * 7))
+            database.defer("INSERT INTO tool_calls VALUES (NULL, ?, 't', '', 1)", (now - age,))
+            database.defer("INSERT INTO online_time VALUES (?, ?)", (now - age - DAY, now - age))
+        await Retention(database, Media(tmp_path / "media"), keep_days=0.5).sweep(now)
+        for table, kept in {"model_usage": 2, "tool_calls": 1, "online_time": 1}.items():
+            assert await database.read(f"SELECT count(*) FROM {table}") == [(kept,)]

@@ -121,3 +121,31 @@ def test_passages_are_short_and_lose_nothing(parts):
 
     assert "".join("".join(found).split()) == "".join("".join(parts).split())
     assert all(0 < len(passage) <= PASSAGE_CHARACTERS + 2 for passage in found)
+
+
+async def test_a_passage_that_the_model_refuses_holds_up_no_other(plugins, plugin, run):
+    async def embed(request):
+        if any(len(text) > 512 for text in request["input"]):
+            return web.json_response({"error": {"message": "Too long."}}, status=413)
+        vectors = [[1, 0.1] if "dog" in text or "puppy" in text else [-0.1, 1] for text in request["input"]]
+        return web.json_response({"data": [{"index": i, "embedding": v} for i, v in enumerate(vectors)]})
+
+    async with ModelServer() as server:
+        server.scripted_embeddings = True
+        for _ in range(20):
+            server.step(embed)
+        plugins.settings(server.settings())
+        host = await run()
+        for text in ("rice " * 200, "Ann has a puppy"):
+            await plugin.ctx("knowledge.save", text, shared=True)
+        await plugin.ctx("knowledge.search", "dog")
+        await host.back_ends.memory._embedding
+
+        assert await plugin.ctx("knowledge.search", "dog") == KNOWS + "Ann has a puppy"
+
+
+def test_looking_creates_no_memory_and_a_folder_is_explained(plugins):
+    plugbay(plugins.home, "knowledge", "list")
+    plugbay(plugins.home, "knowledge", "search", "dog")
+    assert "Name its files" in plugbay(plugins.home, "knowledge", "add", str(plugins.home), status=1).stderr
+    assert not list(plugins.home.rglob("knowledge.db"))

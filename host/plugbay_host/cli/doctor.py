@@ -17,7 +17,7 @@ from plugbay_host.cli.lookup import find_folder
 from plugbay_host.cli.options import HERE, HomeOption, JsonOption
 from plugbay_host.cli.output import print_json, print_problem, print_text
 from plugbay_host.errors import PlugbayError
-from plugbay_host.home import Home
+from plugbay_host.home import Home, HomeUnavailable
 
 if TYPE_CHECKING:
     from plugbay_host.plugins.discovery import Found
@@ -46,7 +46,7 @@ def doctor(
     place = Home(home)
     findings = list(_home_findings(place))
     if not any(finding.severity == "error" for finding in findings):
-        installing.settle(place)
+        findings += [Finding("error", None, problem) for problem in installing.recover(place)]
         findings += _plugin_findings(place, plugin)
     if as_json:
         print_json([asdict(finding) for finding in findings])
@@ -94,7 +94,14 @@ def _plugin_findings(home: Home, only: str | None) -> Iterator[Finding]:
     unmet = load_order({key: found.manifest for key, found in listing.items() if found.manifest})[1]
     on_disk = {found.id: list(_disk_findings(home, found, listing, unmet.get(found.id))) for found in chosen}
     sound = [found for found in chosen if all(each.severity != "error" for each in on_disk[found.id])]
-    statuses = _statuses(home, sound)
+    statuses = {}
+    try:
+        statuses = _statuses(home, sound)
+    except PlugbayError as error:
+        # A program that embeds the host has the lock, and answers no questions.
+        severity = "warning" if isinstance(error, HomeUnavailable) else "error"
+        yield Finding(severity, None, f"Only the plugins' files were checked. {error}")
+        sound = []
     for found in chosen:
         yield from on_disk[found.id]
         if found in sound:
@@ -107,7 +114,11 @@ def _disk_findings(
     from plugbay_host.plugins.config_file import ConfigError, ConfigFile
     from plugbay_host.plugins.install import receipts
 
-    plugin, is_ours = _word(found.id), receipts.origin_of(home, found.id) is not None
+    plugin, is_ours = _word(found.id), False
+    try:
+        is_ours = receipts.origin_of(home, found.id) is not None
+    except PlugbayError as error:
+        yield Finding("error", found.id, str(error))
     upgrade = f"plugbay upgrade {plugin}" + ("" if is_ours else " SOURCE")
     if found.error:
         yield Finding(

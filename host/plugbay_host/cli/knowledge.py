@@ -34,6 +34,8 @@ def add(
         failed = False
         for file in files:
             try:
+                if file.is_dir():
+                    raise PlugbayError(f"{file}: is a folder. Name its files, as in {file / '*.md'}")
                 ids = await index.add(_source(file), read_passages(file))
                 await index.remove(_source(file), keep=ids)
                 print_text(f"{file}: {_passages(len(set(ids)))}")
@@ -49,7 +51,7 @@ def add(
 @knowledge.command("list")
 def list_sources(home: HomeOption = HERE) -> None:
     """List the files, and the plugins that have saved memories."""
-    print_table(("SOURCE", "PASSAGES"), _with_index(home, lambda index: index.sources()), {})
+    print_table(("SOURCE", "PASSAGES"), _if_in_use(home, lambda index: index.sources()) or [], {})
 
 
 @knowledge.command()
@@ -62,7 +64,7 @@ def search(
     """Show the passages that best match some words."""
     from plugbay_host.services.knowledge.index import Scope
 
-    found = _with_index(home, lambda index: index.by_words(query, Scope(chat)))[:limit]
+    found = (_if_in_use(home, lambda index: index.by_words(query, Scope(chat))) or [])[:limit]
     print_text("\n\n".join(f"{each.source}\n{each.text}" for each in found) or "Nothing matches.")
 
 
@@ -73,7 +75,7 @@ def remove(
 ) -> None:
     """Forget a source."""
     name = source if source.startswith("plugin:") else _source(Path(source))
-    if not (removed := _with_index(home, lambda index: index.remove(name))):
+    if not (removed := _if_in_use(home, lambda index: index.remove(name))):
         raise PlugbayError(f"Nothing came from {name}. `plugbay knowledge list` shows the sources.")
     print_text(f"{source}: removed {_passages(removed)}")
 
@@ -84,6 +86,15 @@ def _source(file: Path) -> str:
 
 def _passages(count: int) -> str:
     return f"{count} passage{'s' * (count != 1)}"
+
+
+def _if_in_use(root: Path, work: Callable[["Index"], Awaitable[_T]]) -> _T | None:
+    """Opening the index would create it, and the agent would then be offered an empty memory."""
+
+    async def guarded(index: "Index") -> _T | None:
+        return await work(index) if index.path.exists() else None
+
+    return _with_index(root, guarded)
 
 
 def _with_index(root: Path, work: Callable[["Index"], Awaitable[_T]]) -> _T:

@@ -25,6 +25,7 @@ from plugbay_host.plugins.manifest import parse_version
 DETAILS_NAME = "plugin_details.json"
 MAX_INDEX_BYTES = 32 * 2**20
 FRESH_SECONDS = 3600
+RETRY_SECONDS = 60
 _TIMEOUT = 20
 
 _Rows = list[dict[str, Any]]
@@ -100,6 +101,8 @@ class Market:
         self._cache = home.state / "market" / f"{hashlib.sha256(location.encode()).hexdigest()[:16]}.json"
         self._index: Index | None = None
         self._turn = asyncio.Lock()
+        self._failure = ""
+        self._retry_at = 0.0
 
     async def load(self, *, refresh: bool = False) -> Index:
         """A copy under an hour old is used as it is, and one of any age when the market cannot be reached."""
@@ -109,13 +112,17 @@ class Market:
             known = self._index = self._index or await asyncio.to_thread(self._read_cache)
             if known and not refresh and 0 <= time.time() - known.fetched_at < FRESH_SECONDS:
                 return known
-            try:
-                self._index = await self._fetch()
-            except (DownloadFailed, MarketError) as error:
-                if known is None:
-                    raise MarketError(f"{error} install.market can name a mirror or a file.") from None
-                return replace(known, stale=str(error))
-            return self._index
+            # Otherwise each caller in the queue would wait out the timeout in turn.
+            if refresh or time.monotonic() >= self._retry_at:
+                try:
+                    self._index = await self._fetch()
+                except (DownloadFailed, MarketError) as error:
+                    self._failure, self._retry_at = str(error), time.monotonic() + RETRY_SECONDS
+                else:
+                    return self._index
+            if known is None:
+                raise MarketError(f"{self._failure} install.market can name a mirror or a file.")
+            return replace(known, stale=self._failure)
 
     async def _fetch(self) -> Index:
         listed, details = await _get(self._location), []

@@ -21,6 +21,8 @@ def read_result(value: Any) -> ToolResult:
             return value
         case dict():
             return _from_dict(value)
+        case [bool(), bool(), *_]:  # A list of answers, not a status and its text.
+            pass
         case [bool(success), *rest]:
             return ToolResult(success, _text(rest[0]) if rest else "")
     return ToolResult(True, _text(value))
@@ -33,6 +35,8 @@ def _from_dict(value: dict[str, Any]) -> ToolResult:
     given = value.get("content_items")
     items = [item for item in given if isinstance(item, dict)] if isinstance(given, list) else []
     text = _text(value.get("content", value.get("message"))) or "\n".join(map(_item_text, items))
+    if text and not success and (error := _text(value.get("error"))) not in text:
+        text += f"\n{error}"
     return ToolResult(success, text or _text(value), items, ends_turn=stop and success)
 
 

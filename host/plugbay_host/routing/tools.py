@@ -15,8 +15,9 @@ from plugbay_host.routing.catalog import Catalog, Derived
 from plugbay_host.routing.confirmations import Confirmation, Confirmations
 from plugbay_host.routing.handlers import warn
 from plugbay_host.routing.hooks import Hooks, same_types
-from plugbay_host.routing.schemas import problems, usable_schema
+from plugbay_host.routing.schemas import problems
 from plugbay_host.routing.tool_results import ToolResult, read_result
+from plugbay_host.routing.tool_schemas import Reading, read_schemas, schema_warnings
 from plugbay_host.runtime.components import Component
 from plugbay_host.runtime.generation import Generation
 from plugbay_host.runtime.trace import host_step
@@ -24,7 +25,7 @@ from plugbay_host.settings import Settings
 from plugbay_host.settings.agent import Policy, ToolRule, Visibility
 from plugbay_host.store.chats import ChatRecord
 from plugbay_sdk.errors import CallFailed
-from plugbay_sdk.tool_parameters import build_tool_detailed_description, tool_schema
+from plugbay_sdk.tool_parameters import build_tool_detailed_description
 
 # Stands for the plugin id of built-in tools, in `plugbay.toml` too.
 HOST_ID: Final = "plugbay"
@@ -110,8 +111,8 @@ class Tools:
         self._components = Derived(catalog, lambda: catalog.of_type("TOOL"))
         self._indexed: list[Component] | None = None
         self._by_name: dict[str, Tool] = {}
-        self._schemas: dict[Component, dict[str, Any] | str] = {}
-        catalog.checks.append(self._check)
+        self._schemas: dict[Component, Reading] = {}
+        catalog.slow_checks.append(self._check)
 
     def add(
         self,
@@ -123,15 +124,14 @@ class Tools:
         usable: Callable[[Requester], bool] = lambda _: True,
     ) -> None:
         """Add or replace a built-in tool. `run` returns as a plugin's tool does, or raises PlugbayError."""
-        tool = Tool(name, HOST_ID, name, description, schema, run, usable=usable)
-        self._built_in[name] = self._under_rules(tool)
+        self._built_in[name] = Tool(name, HOST_ID, name, description, schema, run, usable=usable)
         self._indexed = None
 
     async def all(self) -> dict[str, Tool]:
         """By the name that a model uses, whoever may use them."""
         while (components := self._components.get()) is not self._indexed:
             known = self._schemas
-            self._schemas = await asyncio.to_thread(_read_schemas, components, known) if components else {}
+            self._schemas = await asyncio.to_thread(read_schemas, components, known) if components else {}
             if components is self._components.get():
                 self._by_name, self._indexed = self._index(components), components
         return self._by_name
@@ -214,12 +214,11 @@ class Tools:
             return ToolResult(False, f"The tool failed: {error}")
 
     def _index(self, components: list[Component]) -> dict[str, Tool]:
-        tools = dict(self._built_in)
+        tools = {name: self._under_rules(tool) for name, tool in self._built_in.items()}
         for component in components:
             schema = self._schemas[component]
             if isinstance(schema, str):
-                what = f"The tool {component.name!r} is not offered. Correct its parameters: {schema}."
-                warn(self._catalog, component, what)
+                warn(self._catalog, component, schema)
                 continue
             name = _free_name(component, tools.keys() | RESERVED)
             if name != component.name:
@@ -237,8 +236,11 @@ class Tools:
             tool = replace(tool, **rules.get(key, ToolRule()).model_dump(exclude_none=True))
         return tool
 
-    def _check(self, candidate: Generation) -> None:
-        names = [component.name for component in candidate.components.values() if component.type == "TOOL"]
+    async def _check(self, candidate: Generation) -> None:
+        tools = [component for component in candidate.components.values() if component.type == "TOOL"]
+        for warning in await asyncio.to_thread(schema_warnings, tools) if tools else ():
+            candidate.warn(warning)
+        names = [tool.name for tool in tools]
         for name in self._settings.for_plugin(candidate.plugin_id).tools.keys() - {"*", *names}:
             candidate.warn(f"plugbay.toml has a rule for {name!r}, which is no tool. {suggest(name, names)}")
 
@@ -263,20 +265,6 @@ async def _validated(tool: Tool, given: Any, requester: Requester) -> dict[str, 
     if found := await asyncio.to_thread(problems, tool.schema, arguments, context):
         raise _Refused(f"Bad arguments for {tool.name}. {'; '.join(found)}. Correct them and call it again.")
     return arguments
-
-
-def _read_schemas(
-    components: list[Component], known: dict[Component, dict[str, Any] | str]
-) -> dict[Component, dict[str, Any] | str]:
-    """For each, its schema or what is wrong with it."""
-
-    def read(component: Component) -> dict[str, Any] | str:
-        try:
-            return usable_schema(tool_schema(component.metadata))
-        except (TypeError, ValueError, RecursionError) as error:
-            return str(error)[:300]
-
-    return {component: known.get(component) or read(component) for component in components}
 
 
 def _free_name(component: Component, taken: Collection[str]) -> str:

@@ -1,4 +1,4 @@
-"""Deleting old messages, and the media that no newer message has, in steps too small to be felt."""
+"""Deleting old messages, their media and old records of usage, in steps too small to be felt."""
 
 import time
 from typing import NoReturn
@@ -17,6 +17,8 @@ ROWS_PER_STEP = 100
 PAUSE_SECONDS = 0.005
 # A file that was written this recently may belong to a message that is not in history yet.
 MEDIA_GRACE_SECONDS = 600
+# Daily limits go on from the recorded usage after a restart, and the longest day has 25 hours.
+LEAST_USAGE_SECONDS = 25 * 3600
 
 
 class Retention:
@@ -35,12 +37,18 @@ class Retention:
 
     async def sweep(self, now: float) -> None:
         cutoff = now - self._keep_seconds
-        old = f"SELECT id FROM messages WHERE timestamp < ? LIMIT {ROWS_PER_STEP}"
-        while await self._database.read(old, (cutoff,)):
-            await self._database.write(f"DELETE FROM messages WHERE id IN ({old})", (cutoff,))
-            await anyio.sleep(PAUSE_SECONDS)
+        await self._delete("model_usage", min(cutoff, now - LEAST_USAGE_SECONDS))
+        await self._delete("tool_calls", cutoff)
+        await self._delete("online_time", cutoff, key="started", moment="ended")
+        await self._delete("messages", cutoff)
         for prefix in await anyio.to_thread.run_sync(self._media.prefixes):
             await self._sweep_media(prefix, cutoff, now - MEDIA_GRACE_SECONDS)
+
+    async def _delete(self, table: str, cutoff: float, key: str = "id", moment: str = "timestamp") -> None:
+        old = f"SELECT {key} FROM {table} WHERE {moment} < ? LIMIT {ROWS_PER_STEP}"
+        while await self._database.read(old, (cutoff,)):
+            await self._database.write(f"DELETE FROM {table} WHERE {key} IN ({old})", (cutoff,))
+            await anyio.sleep(PAUSE_SECONDS)
 
     async def _sweep_media(self, prefix: str, cutoff: float, settled: float) -> None:
         within, ends = "digest BETWEEN ? AND ?", (prefix, f"{prefix}g")

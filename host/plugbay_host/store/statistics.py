@@ -71,16 +71,16 @@ class Statistics:
     ) -> list[Point]:
         # The mean of a model that was asked once should not push out the busy ones.
         rank = "count(*)" if metric == "latency" else METRICS[metric]
-        only = f"AND ?4 IN ('', request_type, {GROUPS['module']})"
-        query = _trend("model_usage", GROUPS[group], METRICS[metric], rank, only)
-        return await self._points(query, (since, _FORMATS[bucket], top, module))
+        only = f"AND ? IN ('', request_type, {GROUPS['module']})"
+        query = _trend(bucket, "model_usage", GROUPS[group], METRICS[metric], rank, only)
+        return await self._points(query, top, since, module)
 
     async def tokens(self, since: float, bucket: Bucket) -> list[Point]:
         """The keys are those of `TOKEN_SUMS`."""
         rows = await self._read(
-            f"SELECT {_BUCKET}, count(*), {', '.join(TOKEN_SUMS.values())} "
-            "FROM model_usage WHERE timestamp >= ?1 GROUP BY 1",
-            (since, _FORMATS[bucket]),
+            f"SELECT {_start_of(bucket)}, count(*), {', '.join(TOKEN_SUMS.values())} "
+            "FROM model_usage WHERE timestamp >= ? GROUP BY 1",
+            (since,),
         )
         return [
             Point(timestamp, key, value, records if key == "total_tokens" else 0)
@@ -89,36 +89,41 @@ class Statistics:
         ]
 
     async def messages(self, since: float, bucket: Bucket, top: int) -> list[Point]:
-        return await self._points(_trend("messages", "chat_id"), (since, _FORMATS[bucket], top))
+        return await self._points(_trend(bucket, "messages", "chat_id"), top, since)
 
     async def tool_calls(self, since: float, bucket: Bucket, top: int) -> list[Point]:
-        return await self._points(_trend("tool_calls", "tool_name"), (since, _FORMATS[bucket], top))
+        return await self._points(_trend(bucket, "tool_calls", "tool_name"), top, since)
 
     async def online_hours(self, since: float, bucket: Bucket) -> list[Point]:
-        spans = await self._read("SELECT max(started, ?1), ended FROM online_time WHERE ended > ?1", (since,))
+        spans = await self._read(
+            "SELECT max(started, ?), ended FROM online_time WHERE ended > ?", (since, since)
+        )
         return await asyncio.to_thread(_split, spans, _FORMATS[bucket])
 
-    async def _points(self, query: str, parameters: Sequence[Any]) -> list[Point]:
+    async def _points(self, query: str, top: int, *filters: object) -> list[Point]:
         async with self._one_at_a_time:
-            return await self._database.read_as(Point._make, query, parameters)
+            return await self._database.read_as(Point._make, query, (*filters, top, *filters))
 
     async def _read(self, query: str, parameters: Sequence[Any]) -> list[Any]:
         async with self._one_at_a_time:
             return await self._database.read(query, parameters)
 
 
-# SQLite would round the last millisecond of an hour up into the next.
-_BUCKET: Final = "strftime(?2, CAST(timestamp AS INTEGER), 'unixepoch', 'localtime')"
+def _start_of(bucket: Bucket) -> str:
+    # Without the cast, SQLite would round the last millisecond of an hour up into the next.
+    return f"strftime('{_FORMATS[bucket]}', CAST(timestamp AS INTEGER), 'unixepoch', 'localtime')"
 
 
-def _trend(table: str, key: str, value: str = "count(*)", rank: str = "count(*)", only: str = "") -> str:
-    """Takes the start, the bucket's format and the number of keys. The largest key's points come first."""
-    rows = f"{table} WHERE timestamp >= ?1 {only}"
+def _trend(
+    bucket: Bucket, table: str, key: str, value: str = "count(*)", rank: str = "count(*)", only: str = ""
+) -> str:
+    """Takes the filters, the number of keys, and the filters again. The largest key's points come first."""
+    rows = f"{table} WHERE timestamp >= ? {only}"
     return (
         f"WITH top AS (SELECT {key} AS name, {rank} AS size FROM {rows} "
-        "GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT ?3), "
-        f"points AS (SELECT {_BUCKET} AS bucket, {key} AS name, {value} AS value, count(*) AS records "
-        f"FROM {rows} AND +{key} IN (SELECT name FROM top) GROUP BY 1, 2) "
+        "GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT ?), "
+        f"points AS (SELECT {_start_of(bucket)} AS bucket, {key} AS name, {value} AS value, "
+        f"count(*) AS records FROM {rows} AND +{key} IN (SELECT name FROM top) GROUP BY 1, 2) "
         "SELECT points.* FROM points JOIN top USING (name) ORDER BY size DESC, name"
     )
 
