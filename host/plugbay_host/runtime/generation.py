@@ -235,7 +235,7 @@ class Generation:
         finally:
             self.meter.observe(monotonic() - started)
             if trace and step:
-                trace.end(step, failure and (failure.code if secret else failure.message))
+                trace.end(step, (failure.code if secret else failure.message) if failure else None)
         if "traceback" in failure.details:
             report = f"{component.name} raised:\n{failure.details['traceback']}".rstrip()
             self.log("error", report.replace(secret, "[secret]") if secret else report)
