@@ -14,7 +14,7 @@ from plugbay_host.plugins.market import Entry
 from plugbay_host.runtime.installer import Installed, Removed
 from plugbay_host.web.auditing import Audited
 from plugbay_host.web.dependencies import KnownPlugin, RunningHost
-from plugbay_host.web.responses import Empty, Json, bytes_body
+from plugbay_host.web.responses import FILE_BODY, Empty, Json
 
 router = APIRouter(tags=["install"])
 
@@ -62,7 +62,7 @@ async def stage(host: RunningHost, entry: Audited, wanted: Wanted) -> Json:
     return Json(plan)
 
 
-@router.post("/installs/upload", response_model=Plan, openapi_extra=bytes_body("application/zip"))
+@router.post("/installs/upload", response_model=Plan, openapi_extra=FILE_BODY)
 async def stage_upload(
     host: RunningHost,
     entry: Audited,

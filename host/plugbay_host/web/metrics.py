@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from anyio.to_thread import run_sync
 from fastapi import APIRouter
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import Response
 
 from plugbay_host.web.dependencies import RunningHost
 from plugbay_host.web.responses import Json
@@ -23,7 +23,11 @@ async def health() -> Json:
     return Json(Health("ok"))
 
 
-@router.get("/metrics", response_class=PlainTextResponse)
+@router.get(
+    "/metrics",
+    response_class=Response,
+    responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}},
+)
 async def metrics(host: RunningHost) -> Response:
     from plugbay_host.web import exposition
 

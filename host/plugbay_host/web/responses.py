@@ -20,6 +20,15 @@ _BEYOND_JSON: dict[Any, Callable[[Any], Any]] = {
 }
 
 
+# The `openapi_extra` of a route whose body is a file.
+FILE_BODY: dict[str, Any] = {
+    "requestBody": {
+        "required": True,
+        "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+    }
+}
+
+
 class Empty(BaseModel):
     """There is nothing to say but that it is done."""
 
@@ -40,12 +49,6 @@ def _fields(record: Any) -> dict[str, Any]:
 def lines_of(shape: Any) -> dict[str, Any]:
     """The options of a route that answers with `JsonLines`."""
     return {"response_class": _Lines, "response_model": shape}
-
-
-def bytes_body(media_type: str) -> dict[str, Any]:
-    """The `openapi_extra` of a route whose body is a file."""
-    schema = {"type": "string", "format": "binary"}
-    return {"requestBody": {"required": True, "content": {media_type: {"schema": schema}}}}
 
 
 class _Lines(JSONResponse):
