@@ -33,7 +33,7 @@ bench:
 corpus:
 	@test -d "$(CORPUS)" || { echo "Name a folder of plugins: make corpus CORPUS=DIR" >&2; exit 2; }
 	@test -x .bench/corpus/bin/pip || PYENV_VERSION=3.12 $(BENCH_PYTHON) -m venv .bench/corpus
-	@.bench/corpus/bin/pip install --quiet --constraint requirements.lock --editable ".[render]" aiohttp
+	@.bench/corpus/bin/pip install --quiet --constraint requirements.lock --editable ".[render]" aiohttp pytest
 	@PYTHONPATH="$(CURDIR)/tests" .bench/corpus/bin/python corpus/run.py "$(CORPUS)" \
 		$(if $(EXPECTED),--expected "$(EXPECTED)") $(CORPUS_OPTIONS)
 
