@@ -5,6 +5,7 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -35,6 +36,11 @@ async def note(self, n, **_):
     (HERE / "notes" / str(n)).touch()
     (Path(self.ctx.paths.data_dir) / "last").write_text(str(n))
 """
+
+
+def standing(host):
+    """Without the readings of memory and CPU, which change by themselves."""
+    return replace(host.status()[ID], memory_bytes=None, cpu_percent=None)
 
 
 def contents(folder):
@@ -100,7 +106,7 @@ async def test_a_failed_upgrade_changes_nothing_and_the_watcher_adds_no_swap(
 ):
     host = await start(watch=True)
     await install(host, releases.zip("1.0", files={"old.py": "", "a.txt": "1", "shape": "file"}))
-    before, status = contents(plugins.home / "plugins"), host.status()[ID]
+    before, status = contents(plugins.home / "plugins"), standing(host)
     files = {"new/deep.py": "", "a.txt": "2", "shape/inner.txt": "folder"}
     for version, options in {"2.0": {"top": "import"}, "2.1": {"body": FAILS_TO_LOAD}}.items():
         with pytest.raises(PlugbayError, match="old version is back in place and still serves"):
@@ -113,11 +119,11 @@ async def test_a_failed_upgrade_changes_nothing_and_the_watcher_adds_no_swap(
         await host.fleet[ID].jobs.idle()
 
     await watcher_has_caught_up("first")
-    assert host.status()[ID] == status
+    assert standing(host) == status
     await install(host, releases.zip("3.0", files=files))
-    upgraded = host.status()[ID]
+    upgraded = standing(host)
     await watcher_has_caught_up("second")
-    assert host.status()[ID] == upgraded and (plugins.folder(ID) / "shape/inner.txt").exists()
+    assert standing(host) == upgraded and (plugins.folder(ID) / "shape/inner.txt").exists()
     await install(host, releases.zip("4.0", files={"shape": "file again"}))
     assert (plugins.folder(ID) / "shape").read_text() == "file again"
 

@@ -66,11 +66,11 @@ class Conversation:
         self._next = self._next or Demand()
         return self._next
 
-    async def work(self, turns: asyncio.Semaphore) -> None:
+    async def work(self) -> None:
         """Take turns until nothing asks for one."""
         try:
             while self._next:
-                async with turns:
+                async with self._means.places.held():
                     await self._serve(self._next)
         finally:
             self.worker = None

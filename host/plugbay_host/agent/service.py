@@ -11,6 +11,7 @@ from plugbay_host.agent.context import Context, Entry
 from plugbay_host.agent.conversation import Conversation, Demand
 from plugbay_host.agent.extensions import Extensions
 from plugbay_host.agent.framing import is_from_bot
+from plugbay_host.agent.places import Places
 from plugbay_host.agent.prompts import Prompts, Scene
 from plugbay_host.agent.replyer import Brief, Replyer
 from plugbay_host.agent.turn import Means
@@ -50,12 +51,12 @@ class Agent:
         self.attention = Attention(chat.settings)
         self.prompts = Prompts(chat.settings)
         replyer = Replyer(settings, models, hooks, self.prompts)
+        places = Places(settings.max_turns)
         self._means = Means(
-            settings, chat, models, tools, hooks, events, self.prompts, replyer, Extensions(catalog)
+            settings, chat, models, tools, hooks, events, self.prompts, replyer, Extensions(catalog), places
         )
         self._background = background
         self._live: OrderedDict[str, Conversation] = OrderedDict()
-        self._turns = asyncio.Semaphore(settings.max_turns)
         self._enabled = enabled and settings.enabled
         self._has_model = models.configured("planner")
         self._stopping = False
@@ -163,5 +164,5 @@ class Agent:
 
     def _wake(self, conversation: Conversation) -> Demand:
         if conversation.worker is None:
-            conversation.worker = self._background.spawn(conversation.work(self._turns))
+            conversation.worker = self._background.spawn(conversation.work())
         return conversation.demand()

@@ -1,7 +1,7 @@
 """One turn: the planner calls tools until it replies, waits or runs out of steps."""
 
 import base64
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Final
 
@@ -16,6 +16,7 @@ from plugbay_host.agent.payloads import (
     review_response,
     token_counts,
 )
+from plugbay_host.agent.places import Places
 from plugbay_host.agent.prompts import Prompts, Scene, time_line
 from plugbay_host.agent.replyer import Brief, Replyer
 from plugbay_host.chat.segments import BYTES, Segment, read_segment
@@ -49,6 +50,7 @@ class Means:
     prompts: Prompts
     replyer: Replyer
     extensions: Extensions
+    places: Places
 
 
 @dataclass(slots=True)
@@ -144,10 +146,12 @@ class Turn:
             return menu.search(call.arguments.get("query"))
         if self.steps == self.means.settings.max_steps > 1:
             return ToolResult(False, "This turn has no steps left for tools.")
-        result = await self.means.tools.run(
-            call.name, call.arguments, self.scene.requester, call_id=call.id, reasoning=plan.text
-        )
-        if any(tool.name == call.name for tool in menu.tools):
+        tool = next((each for each in menu.tools if each.name == call.name), None)
+        async with self.means.places.lent() if tool and tool.policy == "ask" else nullcontext():
+            result = await self.means.tools.run(
+                call.name, call.arguments, self.scene.requester, call_id=call.id, reasoning=plan.text
+            )
+        if tool:
             self.means.models.record_tool_call(call.name, self.scene.chat.id, success=result.success)
         return result
 

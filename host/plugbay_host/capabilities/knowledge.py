@@ -27,7 +27,8 @@ def provide(capabilities: Capabilities, memory: Memory, chats: Chats) -> None:
         if not call.query.strip():
             raise PlugbayError("`query` is empty. Say what to look for.")
         span = _seconds(call.time_start, 0.0), _seconds(call.time_end, math.inf)
-        found = await memory.search(call.query, call.limit, Scope(chat_of(call), call.person_id, *span))
+        scope = Scope(chat_of(call), call.person_id, *span)
+        found = await memory.search(call.query, call.limit, scope, caller.plugin_id)
         return "你知道这些知识: " + "\n".join(found) if found else f"你不太了解有关{call.query}的知识"
 
     @capabilities.provides(KnowledgeSave)

@@ -9,6 +9,7 @@ import anyio
 
 from plugbay_host.errors import PlugbayError
 from plugbay_host.logs import get_logger
+from plugbay_host.models.allowance import LimitReached
 from plugbay_host.models.requests import ModelFailed
 from plugbay_host.models.service import Models
 from plugbay_host.routing.hooks import Hooks
@@ -42,7 +43,7 @@ class Memory:
         """Whether anything has ever been stored."""
         return self._index.path.exists()
 
-    async def search(self, query: str, limit: int, scope: Scope) -> list[str]:
+    async def search(self, query: str, limit: int, scope: Scope, payer: str = "memory") -> list[str]:
         """The best passages. If the embedding model fails, words alone decide."""
         asked = await self._hooks.fire(
             "memory.search.before", {"session_id": scope.chat_id, "query": query, "limit": limit}
@@ -55,7 +56,7 @@ class Memory:
         query = query[:MAX_QUERY_CHARACTERS]
         results: list[str] = []
         if query.strip() and self.is_in_use:
-            rankings = await self._index.by_words(query, scope), await self._by_meaning(query, scope)
+            rankings = await self._index.by_words(query, scope), await self._by_meaning(query, scope, payer)
             results = _fuse(*rankings)[: max(0, min(limit, CANDIDATES))]
         found = await self._hooks.fire(
             "memory.search.after", {"session_id": scope.chat_id, "query": query, "results": results}
@@ -80,12 +81,14 @@ class Memory:
             self._embedding.cancel()
             await asyncio.wait([self._embedding])
 
-    async def _by_meaning(self, query: str, scope: Scope) -> list[Passage]:
+    async def _by_meaning(self, query: str, scope: Scope, payer: str) -> list[Passage]:
         if not self._models.configured("embedding") or time.monotonic() < self._resting_until:
             return []
         try:
             with anyio.fail_after(EMBED_QUERY_SECONDS):
-                embedded = await self._models.embed([query], charged_to="memory", session_id=scope.chat_id)
+                embedded = await self._models.embed([query], charged_to=payer, session_id=scope.chat_id)
+        except LimitReached:
+            return []
         except (PlugbayError, TimeoutError) as error:
             self._resting_until = time.monotonic() + REST_SECONDS
             log.warning("Memory was searched by words alone", error=str(error) or "The model was too slow.")
