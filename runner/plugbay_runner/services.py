@@ -93,6 +93,9 @@ class Services:
                 return
             if monotonic() - began >= LONGEST_PAUSE:
                 pause = FIRST_PAUSE
-            self._logger.error("The service %s %s\nIt starts again in %g s.", name, ending.rstrip(), pause)
+            level = logging.ERROR if ending.startswith("raised") else logging.INFO
+            self._logger.log(
+                level, "The service %s %s\nIt starts again in %g s.", name, ending.rstrip(), pause
+            )
             await asyncio.sleep(pause)
             pause = min(pause * 2, LONGEST_PAUSE)

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from enum import Enum
-from typing import Any, NoReturn, Protocol, TypeAlias, TypeVar
+from typing import Any, NamedTuple, NoReturn, Protocol, TypeAlias, TypeVar
 
 from plugbay_sdk.enums import (
     ActivationType,
@@ -50,10 +50,16 @@ Parameters: TypeAlias = Sequence[ToolParameterInfo] | dict[str, Any] | None
 
 _COMPONENT = "__maibot_component_info__"
 _PROVIDER = "__maibot_llm_provider_info__"
-# A tool is described again once its method is bound, and the types that it names all exist.
-_COMPLETE = "__plugbay_complete_tool__"
+_PENDING = "__plugbay_pending_tool__"
 _DOCUMENTED = (ComponentType.COMMAND, ComponentType.JOB, ComponentType.SERVICE)
 _SCOPES = ("chat_scope", "allowed_session")
+
+
+class _PendingTool(NamedTuple):
+    """A tool is described again once its method is bound, and the types that it names all exist."""
+
+    complete: Callable[[Callable[..., Any]], ComponentInfo]
+    lacks_parameters: bool
 
 
 class Decorator(Protocol):
@@ -102,8 +108,8 @@ def Tool(
     brief = brief_description or description
     allowed = _platforms(platforms)
 
-    def describe(name: str, brief: str, parameters: Parameters, **more: Any) -> ComponentInfo:
-        return _tool(metadata | more, name, brief, detailed_description, parameters, platforms=allowed)
+    def describe(name: str, brief: str, parameters: Parameters) -> ComponentInfo:
+        return _tool(dict(metadata), name, brief, detailed_description, parameters, platforms=allowed)
 
     def complete(handler: Callable[..., Any]) -> ComponentInfo:
         full_name = name or handler.__name__
@@ -121,10 +127,10 @@ def Tool(
                 f"The signature of the tool {full_name!r} has no JSON Schema: {reason}. "
                 "Use JSON types, enums, dataclasses and pydantic models, or give `parameters`."
             ) from None
-        return describe(full_name, text, schema, from_signature=True)
+        return describe(full_name, text, schema if schema["properties"] else None)
 
     declared = _mark(_COMPONENT, describe(name, brief, parameters))
-    return lambda handler: _mark(_COMPLETE, complete)(declared(handler))
+    return lambda handler: _mark(_PENDING, _PendingTool(complete, parameters is None))(declared(handler))
 
 
 def Action(
@@ -342,8 +348,8 @@ def collect_components(instance: object) -> list[dict[str, Any]]:
     declarations = []
     for attribute, info in _marked(instance, _COMPONENT, ComponentInfo):
         handler = getattr(instance, attribute)
-        if info.type is ComponentType.TOOL and (complete := getattr(handler, _COMPLETE, None)):
-            info = complete(handler)
+        if info.type is ComponentType.TOOL and (pending := getattr(handler, _PENDING, None)):
+            info = pending.complete(handler)
         elif info.type in _DOCUMENTED and not info.description and not keywords(handler).takes_any:
             info = info.model_copy(update={"description": summary(handler)})
         fields = _plain(info.model_dump(exclude={"name", "type", "metadata"}))
@@ -364,8 +370,8 @@ def collect_llm_providers(instance: object) -> list[dict[str, Any]]:
 
 def is_typed_tool(handler: Callable[..., Any]) -> bool:
     """Whether a bound tool's schema comes from its signature."""
-    complete = getattr(handler, _COMPLETE, None)
-    return complete is not None and "from_signature" in complete(handler).metadata
+    pending: _PendingTool | None = getattr(handler, _PENDING, None)
+    return pending is not None and pending.lacks_parameters and not keywords(handler).takes_any
 
 
 def api_version(version: object) -> str:

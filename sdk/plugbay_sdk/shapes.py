@@ -184,6 +184,8 @@ class Completion(TypedDict):
     prompt_tokens: int
     completion_tokens: int
     total_tokens: int
+    prompt_cache_hit_tokens: int
+    prompt_cache_miss_tokens: int
     tool_calls: NotRequired[list[dict[str, Any]]]
 
 

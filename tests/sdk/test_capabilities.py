@@ -53,9 +53,10 @@ def test_every_validator_builds_and_names_the_missing_arguments():
         assert missing == {name for name, each in capability.arguments.items() if each.default is REQUIRED}
 
 
-def test_only_gateways_and_dynamic_apis_need_no_declaration():
+def test_only_gateways_the_store_and_dynamic_apis_need_no_declaration():
     free = {name for name, each in CAPABILITIES.items() if not each.needs_declaration}
-    assert free == {"gateway.update_state", "gateway.route_message", "api.replace_dynamic"}
+    store = {name for name in CAPABILITIES if name.startswith("store.")}
+    assert free == {"gateway.update_state", "gateway.route_message", "api.replace_dynamic", *store}
 
 
 def test_methods_show_their_signature():

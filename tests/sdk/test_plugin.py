@@ -16,11 +16,11 @@ class Configured(MaiBotPlugin):
         self.calls_super = False
 
 
-async def test_the_base_class_has_no_lifecycle():
+async def test_the_lifecycle_methods_of_the_base_class_do_nothing():
+    plugin = Plugin()
     assert MaiBotPlugin is Plugin
-    for pending in (Plugin().on_load(), Plugin().on_unload(), Plugin().on_config_update("self", {}, "")):
-        with pytest.raises(NotImplementedError):
-            await pending
+    for call in (plugin.on_load(), plugin.on_unload(), plugin.on_config_update("self", {}, "")):
+        assert await call is None
 
 
 def test_context_and_config_arrive_after_construction():

@@ -1,21 +1,11 @@
 """Offers an API to other plugins. `dice_game` calls it."""
 
 import random
-from typing import Any
 
 from plugbay_sdk import API, Plugin
 
 
 class Dice(Plugin):
-    async def on_load(self) -> None:
-        pass
-
-    async def on_unload(self) -> None:
-        pass
-
-    async def on_config_update(self, scope: str, config_data: dict[str, Any], version: str) -> None:
-        pass
-
     @API("roll", description="Roll some dice and return each one's face", public=True)
     async def roll(self, count: int, sides: int) -> list[int]:
         if not (1 <= count <= 20 and sides >= 2):

@@ -3,6 +3,7 @@
 from typing import Any
 
 from plugbay_sdk import Command, Field, Plugin, PluginConfigBase
+from plugbay_sdk.shapes import CommandResult
 
 
 class PluginSection(PluginConfigBase):
@@ -18,20 +19,17 @@ class GreeterConfig(PluginConfigBase):
 
 class Greeter(Plugin):
     config_model = GreeterConfig
-    config: GreeterConfig
 
     async def on_load(self) -> None:
         self.ctx.logger.info("The greeting is %s", self.config.plugin.greeting)
-
-    async def on_unload(self) -> None:
-        pass
 
     async def on_config_update(self, scope: str, config_data: dict[str, Any], version: str) -> None:
         # self.config has already been validated and replaced.
         self.ctx.logger.info("The greeting is now %s", self.config.plugin.greeting)
 
-    @Command("greet", description="Reply with the configured greeting", pattern=r"^/greet\b")
-    async def greet(self, stream_id: str, **_: Any) -> tuple[bool, str, bool]:
+    @Command("greet", pattern=r"^/greet\b")
+    async def greet(self, stream_id: str) -> CommandResult:
+        """Reply with the configured greeting."""
         await self.ctx.send.text(self.config.plugin.greeting, stream_id)
         return True, "greeted", True
 

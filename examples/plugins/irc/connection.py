@@ -69,11 +69,14 @@ class Connection:
                 await self._send("PRIVMSG", target, piece)
                 self._next_line_at = time.monotonic() + self._settings.seconds_per_line
 
+    async def quit(self) -> None:
+        await self._send("QUIT", "Goodbye")
+
     async def close(self) -> None:
         # Waiting for the server to hang up frees the nick for the next generation.
         with suppress(OSError):
             async with asyncio.timeout(QUIT_SECONDS):
-                await self._send("QUIT", "Goodbye")
+                await self.quit()
                 await self._reader.read()
         self._writer.close()
 

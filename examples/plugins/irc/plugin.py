@@ -1,64 +1,45 @@
 """An IRC gateway. Every gateway has these four jobs:
 
-1. Keep a connection in a task that `on_load` starts and `on_unload` ends.
+1. Keep a connection in a service.
 2. Tell the host when it is ready, and when it no longer is.
 3. Turn the platform's messages into the host's.
 4. Deliver the host's messages, or say why not.
 """
 
-import asyncio
 import re
-import time
 import uuid
 from typing import Any
 
-from plugbay_sdk import MessageGateway, Plugin
+from plugbay_sdk import MessageGateway, Plugin, Service
 from plugbay_sdk.errors import CallFailed
+from plugbay_sdk.shapes import DeliveryResult, Message, Segment
 
 from .connection import Connection, connect
 from .protocol import Line, plain
 from .settings import IrcConfig
 
 GATEWAY = "irc"
-FIRST_RETRY_SECONDS = 1
-LAST_RETRY_SECONDS = 120
 
 
 class IrcGateway(Plugin):
     config_model = IrcConfig
-    config: IrcConfig
 
     connection: Connection | None = None
 
-    async def on_load(self) -> None:
-        self.task = asyncio.create_task(self.stay_connected())
-
-    async def on_unload(self) -> None:
-        self.task.cancel()
-        await asyncio.wait([self.task])
-
     async def on_config_update(self, scope: str, config_data: dict[str, Any], version: str) -> None:
-        await self.on_unload()
-        await self.on_load()
+        if self.connection:
+            await self.connection.quit()  # The service then connects with the new settings.
 
+    @Service()
     async def stay_connected(self) -> None:
-        settings, pause = self.config.irc, FIRST_RETRY_SECONDS
-        while True:
-            began = time.monotonic()
-            try:
-                async with connect(settings) as connection:
-                    self.ctx.logger.info("Connected to %s as %s", settings.server, connection.nick)
-                    await self.listen(connection)
-            except Exception as error:
-                # Only a connection that lasted starts the back-off afresh.
-                if time.monotonic() - began > LAST_RETRY_SECONDS:
-                    pause = FIRST_RETRY_SECONDS
-                self.ctx.logger.warning(
-                    "No connection to %s:%d (%r). Trying again in %d s.",
-                    *(settings.server, settings.port, error, pause),
-                )
-            await asyncio.sleep(pause)
-            pause = min(pause * 2, LAST_RETRY_SECONDS)
+        """Plugbay starts this again when it ends, and never in two generations at once."""
+        settings = self.config.irc
+        try:
+            async with connect(settings) as connection:
+                self.ctx.logger.info("Connected to %s as %s", settings.server, connection.nick)
+                await self.listen(connection)
+        except OSError as error:
+            self.ctx.logger.warning("No connection to %s:%d (%r).", settings.server, settings.port, error)
 
     async def listen(self, connection: Connection) -> None:
         self.connection = connection
@@ -99,7 +80,7 @@ class IrcGateway(Plugin):
         }
 
     @MessageGateway("duplex", name=GATEWAY, platform="irc", protocol="irc")
-    async def deliver(self, message: dict[str, Any], **_: Any) -> dict[str, Any]:
+    async def deliver(self, message: Message) -> DeliveryResult:
         if self.connection is None:
             return {"success": False, "error": "Not connected to the IRC server."}
         info = message["message_info"]
@@ -114,10 +95,10 @@ def fold_case(name: str) -> str:
     return name.encode().lower().decode()
 
 
-def as_text(segment: dict[str, Any]) -> str:
+def as_text(segment: Segment) -> str:
     match segment["type"]:
         case "text":
-            return str(segment["data"])
+            return segment["data"]
         case "at":
             return f"{segment['data']['target_user_id']}: "
         case "reply":

@@ -1,9 +1,9 @@
 """Hooks on both paths: drop incoming messages that hold a blocked word, and mask it in outgoing ones."""
 
 import re
-from typing import Any
 
 from plugbay_sdk import Field, HookHandler, Plugin, PluginConfigBase
+from plugbay_sdk.shapes import HookResult, Message
 
 
 class FilterSection(PluginConfigBase):
@@ -18,19 +18,9 @@ class FilterConfig(PluginConfigBase):
 
 class WordFilter(Plugin):
     config_model = FilterConfig
-    config: FilterConfig
-
-    async def on_load(self) -> None:
-        pass
-
-    async def on_unload(self) -> None:
-        pass
-
-    async def on_config_update(self, scope: str, config_data: dict[str, Any], version: str) -> None:
-        pass
 
     @HookHandler("chat.receive.after_process")
-    async def drop_incoming(self, message: dict[str, Any], **_: Any) -> dict[str, Any] | None:
+    async def drop_incoming(self, message: Message) -> HookResult | None:
         text = message.get("processed_plain_text", "")
         if self.mask(text) == text:
             return None
@@ -38,13 +28,12 @@ class WordFilter(Plugin):
         return {"action": "abort"}
 
     @HookHandler("send_service.before_send")
-    async def mask_outgoing(self, message: dict[str, Any], **others: Any) -> dict[str, Any]:
+    async def mask_outgoing(self, message: Message) -> HookResult:
         for segment in message["raw_message"]:
             if segment["type"] == "text":
                 segment["data"] = self.mask(segment["data"])
         message["processed_plain_text"] = self.mask(message.get("processed_plain_text", ""))
-        # This replaces all the hook's arguments, so the others go back too.
-        return {"modified_kwargs": {**others, "message": message}}
+        return {"modified_kwargs": {"message": message}}
 
     def mask(self, text: str) -> str:
         for word in self.config.filter.words:
