@@ -1,13 +1,23 @@
 """Lets an editor debug a plugin. debugpy comes from the plugin's environment."""
 
 import os
+from collections.abc import Awaitable, Callable
 from functools import cache
 from importlib import import_module
 
 
+def debugged(start: Callable[[], Awaitable[bool]], port: int) -> Callable[[], Awaitable[bool]]:
+    """Not at import: until `start`, the previous generation has the port."""
+
+    def start_attached() -> Awaitable[bool]:
+        _wait_for_debugger(port)
+        return start()
+
+    return start_attached
+
+
 @cache
-def wait_for_debugger(port: int) -> None:
-    """Call it only once the previous generation has ended, since that one has the port."""
+def _wait_for_debugger(port: int) -> None:
     # Otherwise it warns that the standard library's frozen modules cannot be stepped through.
     os.environ["PYDEVD_DISABLE_FILE_VALIDATION"] = "1"
     debugpy = import_module("debugpy")

@@ -33,7 +33,7 @@ def new(
     """Write a working plugin, with a manifest, a config model and tests."""
     from plugbay_host.scaffolds import write_scaffold
 
-    made = write_scaffold(folder, kind, plugin_id)
+    made = write_scaffold(folder, kind.value, plugin_id)
     where = shlex.quote(str(folder))
     print_text(
         f"Wrote {made} to {folder}. Next:\n"
