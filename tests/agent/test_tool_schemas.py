@@ -2,6 +2,7 @@
 
 import pytest
 
+from kit import eventually
 from plugbay_host.routing.tool_results import read_result
 from plugbay_host.routing.tools import HOST_ID
 from plugbay_host.settings.agent import ToolRule
@@ -45,3 +46,15 @@ async def test_a_new_rule_reaches_a_built_in_tool_at_once(start):
 def test_a_result_loses_nothing_that_the_model_needs(value, success, text):
     result = read_result(value)
     assert (result.success, result.text) == (success, text)
+
+
+async def test_a_call_that_waits_for_an_operator_holds_up_no_other_chat(bot, plugins, model, gateway):
+    plugins.write("t.tools", '@Tool("wipe")\nasync def wipe(self, **_): return "wiped"')
+    host = await bot('[agent]\nmax_turns = 1\n[tools]\npolicy = "ask"')
+    model.call("wipe").reply("Hello").reply("Done")
+    await gateway.say("Wipe it", group=None, user="1")
+    [asked] = await eventually(host.tools.confirmations.waiting)
+    await gateway.say("Hi", group=None, user="2")
+    assert await gateway.replies(1) == ["Hello"]
+    host.tools.confirmations.answer(asked.id, allow=True)
+    assert await gateway.replies(2) == ["Hello", "Done"]

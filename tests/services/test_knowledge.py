@@ -149,3 +149,13 @@ def test_looking_creates_no_memory_and_a_folder_is_explained(plugins):
     plugbay(plugins.home, "knowledge", "search", "dog")
     assert "Name its files" in plugbay(plugins.home, "knowledge", "add", str(plugins.home), status=1).stderr
     assert not list(plugins.home.rglob("knowledge.db"))
+
+
+async def test_a_search_counts_against_its_plugins_limit(plugins, plugin, run):
+    async with ModelServer() as server:
+        plugins.settings(server.settings(f'[llm.plugin_limits."{plugin.id}"]\nrequests_per_day = 1'))
+        await run()
+        await plugin.ctx("knowledge.save", "Bo grows rice", shared=True)
+        for _ in range(3):
+            assert await plugin.ctx("knowledge.search", "rice") == KNOWS + "Bo grows rice"
+        assert [request["input"] for request in server.requests].count(["rice"]) == 1
