@@ -5,7 +5,6 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -40,7 +39,8 @@ async def note(self, n, **_):
 
 def standing(host):
     """Without the readings of memory and CPU, which change by themselves."""
-    return replace(host.status()[ID], memory_bytes=None, cpu_percent=None)
+    status = host.status()[ID]
+    return status.state, status.generation, status.pid, status.version, status.error
 
 
 def contents(folder):
@@ -187,10 +187,10 @@ async def test_packages_that_cannot_be_had_leave_the_home_as_it_was(start, plugi
     plugins.settings("[packages]\noffline = true")
     host = await start()
     await install(host, releases.zip("1.0"))
-    before = contents(plugins.home / "plugins"), host.status()
+    before = contents(plugins.home / "plugins"), [ID], standing(host)
     with pytest.raises(PlugbayError, match="acme-absent"):
         await install(host, releases.zip("2.0", files={"requirements.txt": "acme-absent"}))
-    assert (contents(plugins.home / "plugins"), host.status()) == before
+    assert (contents(plugins.home / "plugins"), list(host.status()), standing(host)) == before
 
 
 async def test_no_planted_link_is_followed(start, plugins, releases, install, tmp_path):
