@@ -107,9 +107,8 @@ class Handling:
         # Rights follow the gateway's word, whatever hooks make of the message.
         home, author = self._enter_chat(message), sender_of(message)["user_id"]
         if self.answer_reserved and (named := reserved_command(message)):
-            return await self._answer(
-                journey, self.answer_reserved, Asked(*named, home, author, journey.is_local)
-            )
+            await self._answer(journey, self.answer_reserved, Asked(*named, home, author, journey.is_local))
+            return
         await self.checkpoints.attachments.load(message["raw_message"])
 
         message, _ = await hook("chat.receive.before_process", message)
@@ -122,7 +121,7 @@ class Handling:
 
         was_command = await self._run_command(journey, wording, chat, home, author)
         if journey.consumed:
-            return None
+            return
         if not was_command and await self.access.is_banned(message["processed_plain_text"]):
             raise Stopped("the operator's banned words")
         journey.message = await event("on_message", journey.message)

@@ -24,6 +24,8 @@ async def call_handler(
     plugin = catalog.plugins.get(handler.plugin_id)
     if plugin is None:
         return None
+    if plugin.alarm:  # It is down, and its next try at loading is not worth waiting for.
+        raise HandlerFailed(f"{plugin.id} is {plugin.state}.")
     suspensions = plugin.suspensions
     if blocking and suspensions.records and not suspensions.admits(handler.name):
         raise HandlerFailed(suspensions.describe(handler.name))

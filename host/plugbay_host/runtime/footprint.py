@@ -1,6 +1,6 @@
 """Measures the memory and processor time of runners and their descendants. It blocks: use a thread."""
 
-import os
+from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,13 +18,14 @@ _STEADY_SECONDS: Final = 60.0
 class _Known(NamedTuple):
     process: psutil.Process
     parent: int
-    session: int
+    started: float
 
 
 class Census:
-    """Knows which processes descend from which runner. It looks at each process once."""
+    """Knows which processes belong to which runner. It looks at a process again only if that is orphaned."""
 
     def __init__(self) -> None:
+        self._host_started = psutil.Process().create_time()
         self._known: dict[int, _Known] = {}
         self._pids: set[int] = set()
         self._families: dict[int, list[psutil.Process]] = {}
@@ -32,27 +33,30 @@ class Census:
     def families(self, runners: Collection[int]) -> dict[int, list[psutil.Process]]:
         pids = set(psutil.pids())
         if pids != self._pids or self._families.keys() != set(runners):
-            self._known = {pid: known for pid, known in self._known.items() if pid in pids}
-            for pid in pids - self._pids:
-                with suppress(psutil.Error, OSError):
+            gone, self._pids = self._pids - pids, pids
+            self._known = {
+                pid: known for pid, known in self._known.items() if gone.isdisjoint((pid, known.parent))
+            }
+            for pid in pids - self._known.keys():
+                with suppress(psutil.Error):
                     process = psutil.Process(pid)
-                    self._known[pid] = _Known(process, process.ppid(), os.getsid(pid))
-            self._pids = pids
-            self._families = {runner: [] for runner in runners}
+                    self._known[pid] = _Known(process, process.ppid(), process.create_time())
+            children = defaultdict(list)
             for pid, known in self._known.items():
-                if runner := self._runner_of(pid):
-                    self._families[runner].append(known.process)
+                children[known.parent].append(pid)
+            self._families = {runner: self._family(runner, children) for runner in runners}
         return self._families
 
-    def _runner_of(self, pid: int) -> int | None:
-        """An orphan has lost its parent, but keeps its session."""
-        for _ in self._known:  # A reused pid could close a circle.
-            if pid in self._families:
-                return pid
-            if (known := self._known.get(pid)) is None:
-                break
-            pid = known.session if known.session in self._families else known.parent
-        return None
+    def _family(self, runner: int, children: dict[int, list[int]]) -> list[psutil.Process]:
+        if runner not in self._known:
+            return []
+        # The runner's parent is its warden, which adopts what it orphans. One older than the host is none.
+        parent = self._known[runner].parent
+        has_warden = parent in self._known and self._known[parent].started > self._host_started
+        family = children.pop(parent, [runner]) if has_warden else [runner]
+        for pid in family:
+            family += children.pop(pid, ())
+        return [self._known[pid].process for pid in family]
 
 
 @dataclass(slots=True)

@@ -18,9 +18,13 @@ _IDLE_SECONDS: Final = 10.0
 class Pulse:
     """Time passes only in `check`. So while the host is stalled or suspended, no runner is late."""
 
+    _asked: bool
+    _condemned: bool
+
     def __init__(self, generation: Generation, peer: GuardedPeer) -> None:
         self._generation = generation
         self._peer = peer
+        self._asked_after = 0
         self._reset()
 
     def check(self, seconds: float, *, busy: bool) -> bool:
@@ -35,9 +39,11 @@ class Pulse:
             self._unanswered(seconds)
         else:
             self._idle += seconds
-            self._asked = busy or bool(peer.pending) or self._idle >= _IDLE_SECONDS
+            called = bool(peer.pending) or peer.last_id != self._asked_after
+            self._asked = busy or called or self._idle >= _IDLE_SECONDS
             if not self._asked:
                 return False
+            self._asked_after = peer.last_id
             peer.probe("hello", [PROTOCOL_VERSION])
         return True
 

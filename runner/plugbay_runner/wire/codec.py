@@ -99,7 +99,7 @@ def _plain(value: object) -> object:
 
 
 class Decoder:
-    """Turns a byte stream, cut anywhere, into well-formed messages. It trusts the sender not to be hostile."""
+    """Turns a byte stream, cut anywhere, into well-formed messages. It trusts the sender."""
 
     _fed: int
     _decoded: int

@@ -99,12 +99,12 @@ class GuardedPeer(Peer):
             return
         if message[1] in self.serving:  # It would escape the count of calls in flight.
             raise ProtocolError("a request with the id of one that is still being served")
-        self._begin(message)
         if weight := self._decoder.weight:
             self._decoder.weight = 0
-            if task := self.serving.get(message[1]):
-                self.held_bytes += weight
-                task.add_done_callback(partial(self._release, weight))
+            self.held_bytes += weight
+            self._begin(message).add_done_callback(partial(self._release, weight))
+        else:
+            self._begin(message)
 
     def _release(self, weight: int, _: object) -> None:
         self.held_bytes -= weight

@@ -130,10 +130,11 @@ class Peer(asyncio.Protocol):
         for call_id in list(self.pending):
             self._settle(call_id, _disconnected())
 
-    def _begin(self, request: Message) -> None:
+    def _begin(self, request: Message) -> asyncio.Task[None]:
         task = _start_task(self._answer(request[1], request[2], request[3]), loop=self._loop)
         if not task.done():
             self.serving[request[1]] = task
+        return task
 
     async def _answer(self, call_id: int, method: str, params: list[Any]) -> None:
         try:

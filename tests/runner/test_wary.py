@@ -1,0 +1,70 @@
+from datetime import date
+
+import msgpack
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from plugbay_runner.wire import MAX_MESSAGE_BYTES, Encoder, ProtocolError
+from plugbay_runner.wire.wary import WaryDecoder
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers(-(2**63), 2**64 - 1) | st.floats(allow_nan=False)
+    | st.text() | st.binary() | st.dates(),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text() | st.integers(0, 999), inner),
+    max_leaves=10,
+)  # fmt: skip
+NOTIFICATION = b"\x93\x02\xa1m\x91"
+
+
+def decode(data, size):
+    decoder = WaryDecoder()
+    return [each for start in range(0, len(data), size) for each in decoder.feed(data[start : start + size])]
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.lists(VALUES, max_size=4), st.integers(1, 200))
+def test_messages_survive_being_cut_anywhere(values, size):
+    messages = [[1, 1, None, value] for value in values]
+    assert list(filter(None, decode(b"".join(map(Encoder().encode, messages)), size))) == messages
+
+
+@pytest.mark.parametrize("size", [1000, 1 << 24])
+@pytest.mark.parametrize(
+    "value",
+    [[0.5] * 50_000, dict.fromkeys(range(70_000)), [{"a": date.min, "b": "é" * 300, "c": bytes(300)}] * 2000],
+    ids=["floats", "map", "records"],
+)
+def test_a_large_message_is_built_in_steps(value, size):
+    messages = [[2, "before", []], [0, 1, "call", [value, bytes(70_000), "x" * 70_000]], [2, "after", []]]
+    decoded = decode(b"".join(map(Encoder().encode, messages)), size)
+    assert list(filter(None, decoded)) == messages
+    assert decoded.count(None) > 10
+
+
+@pytest.mark.parametrize(
+    ("data", "reason"),
+    [
+        (b"\xdd\x00\x08\x00\x00" * 3, "too many values"),
+        (b"\xdd\x00\x07\x00\x00" + b"\x90" * 0x70000, "too many values"),
+        (b"\xc6" + (MAX_MESSAGE_BYTES + 1).to_bytes(4), "over the limit"),
+        (b"\x91" * 5000 + b"\x00", "not valid"),
+        (b"\x81\x90\x00", "not valid"),
+    ],
+    ids=["lying headers", "balloon", "huge", "deep", "list as key"],
+)
+def test_a_hostile_message_is_refused(data, reason):
+    with pytest.raises(ProtocolError, match=reason):
+        decode(NOTIFICATION + data, 1 << 16)
+
+
+def test_keys_chosen_to_collide_are_refused():
+    # Each later key starts on, and then follows, the run of slots that the earlier ones fill.
+    mask, slot, keys = (1 << 17) - 1, 0, []
+    for _ in range(40_000):
+        keys.append(slot)
+        slot = (5 * slot + 1) & mask
+    keys += [(number << 17) for number in range(1, 20_000)]
+    pairs = b"".join(msgpack.packb(key) + b"\xc0" for key in keys)
+    with pytest.raises(ProtocolError, match="too slow to build"):
+        decode(NOTIFICATION + b"\xdf" + len(keys).to_bytes(4) + pairs, 1 << 16)
