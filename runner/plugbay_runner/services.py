@@ -65,8 +65,10 @@ class Services:
 
     async def _stop(self, names: set[str]) -> bool:
         stopping = [self._running[name] for name in names]
-        self._stopping |= names
-        for task, context in stopping:
+        # Cancelling one a second time would cut its clean-up short.
+        for name in names - self._stopping:
+            self._stopping.add(name)
+            task, context = self._running[name]
             # Its clean-up is now part of the host's request, so a swap does not hold up what it calls.
             context.run(current_call.set, current_call.get())
             task.cancel()

@@ -248,7 +248,7 @@ class MemorySearchBefore(Payload):
 class MemorySearchAfter(Payload):
     session_id: str
     query: str
-    results: list[Json]
+    results: list[str]
 
 
 class MemoryWritten(Payload):

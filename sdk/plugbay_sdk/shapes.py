@@ -222,3 +222,55 @@ class Sticker(TypedDict):
     description: str
     emotion: str
     hash: str
+
+
+class ApiInfo(TypedDict):
+    name: str
+    full_name: str
+    plugin_id: str
+    description: str
+    version: str
+    public: bool
+    enabled: bool
+    dynamic: bool
+    offline_reason: str
+    metadata: dict[str, Any]
+
+
+class ComponentSummary(TypedDict):
+    name: str
+    full_name: str
+    type: str
+    enabled: bool
+    metadata: dict[str, Any]
+
+
+class PluginSummary(TypedDict):
+    """`name` is the plugin's id."""
+
+    name: str
+    display_name: str
+    version: str
+    description: str
+    author: str
+    enabled: bool
+
+
+class PluginListing(PluginSummary):
+    components: list[ComponentSummary]
+
+
+class PluginInfo(PluginSummary):
+    config_schema: dict[str, Any]
+    default_config: dict[str, Any]
+
+
+class ToolDefinition(TypedDict):
+    name: str
+    description: str
+    parameters_schema: dict[str, Any]
+
+
+class ToolListing(TypedDict):
+    name: str
+    definition: ToolDefinition

@@ -2,7 +2,6 @@
 
 import inspect
 import re
-from itertools import groupby
 from pathlib import Path
 from typing import get_args, is_typeddict
 
@@ -83,6 +82,14 @@ def lifecycle():
             yield code(name + signature(method)), prose(method)
 
 
+def proxies(owner, path):
+    for name, member in sorted(vars(owner).items()):
+        if isinstance(member, Proxy):
+            yield f"{path}.{name}", member
+        elif type(member).__name__.endswith("Proxy"):
+            yield from proxies(member, f"{path}.{name}")
+
+
 def proxy_methods(proxy):
     for name, method in vars(type(proxy)).items():
         if name.startswith("_"):
@@ -108,13 +115,8 @@ def render():
     blocks = [HEAD.strip(), "## Decorators", table(("Decorator", "Declares"), decorators())]
     blocks += ["## Lifecycle methods", table(("Method", "Use"), lifecycle())]
     blocks += ["## Capabilities", CAPABILITY_NOTE]
-    for name, proxy in sorted(vars(PluginContext("reference")).items()):
-        if isinstance(proxy, Proxy):
-            head = "Method", "Gives", "Manifest", "Does"
-            blocks += [f"### ctx.{name}", table(head, proxy_methods(proxy))]
-    groups = groupby(sorted(CAPABILITIES), key=lambda name: name.partition(".")[0])
-    names = [(code(group), ", ".join(map(code, members))) for group, members in groups]
-    blocks += ["### Names for call_capability", table(("Group", "Names"), names)]
+    for name, proxy in proxies(PluginContext("reference"), "ctx"):
+        blocks += [f"### {name}", table(("Method", "Gives", "Manifest", "Does"), proxy_methods(proxy))]
     hooks = [(code(hook), code(each.__name__), keys_of(each)) for hook, each in payloads.PAYLOADS.items()]
     blocks += ["## Hook payloads", "In `plugbay_sdk.payloads`. Each also has `hook_name`."]
     blocks += [table(("Hook", "Type", "Keys"), hooks), "## Shapes", "In `plugbay_sdk.shapes`."]

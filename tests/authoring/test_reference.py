@@ -2,12 +2,18 @@ from authoring import reference
 from plugbay_host.chat.messages import read_message
 from plugbay_host.routing.hook_points import built_in_points
 from plugbay_sdk import shapes
+from plugbay_sdk.capabilities import CAPABILITIES
 from plugbay_sdk.payloads import PAYLOADS
 
 
 def test_the_reference_is_current():
     written = reference.PAGE.read_text(encoding="utf-8")
     assert written == reference.render(), "Run: python tests/authoring/reference.py"
+
+
+def test_the_reference_has_every_capability_that_a_manifest_can_request():
+    page = reference.render()
+    assert [name for name, each in CAPABILITIES.items() if each.needs_declaration and name not in page] == []
 
 
 def test_every_hook_point_has_a_payload_type_with_its_keys():

@@ -3,7 +3,7 @@
 import asyncio
 import random
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager, suppress
 from itertools import islice
 
@@ -98,7 +98,7 @@ class Connection:
 
 
 @asynccontextmanager
-async def connect(settings: IrcSettings) -> AsyncIterator[Connection]:
+async def connect(settings: IrcSettings) -> AsyncGenerator[Connection, None]:
     """A connection that has signed on and asked to join its channels."""
     async with asyncio.timeout(SIGN_ON_SECONDS):
         streams = await asyncio.open_connection(settings.server, settings.port, ssl=settings.tls or None)

@@ -54,6 +54,8 @@ class IrcGateway(Plugin):
                         await self.route(self.to_message(sender, target, plain(text), connection.nick))
                     case Line(_, code, [_, *details]) if code.startswith("4"):
                         self.ctx.logger.warning("The server says: %s", " ".join(details))
+                    case _:
+                        pass
         finally:
             self.connection = None
             await self.ctx.gateway.update_state(GATEWAY, ready=False)

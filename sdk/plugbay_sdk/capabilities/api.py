@@ -6,6 +6,7 @@ from typing import Any
 
 from plugbay_sdk.capabilities.base import Getter, Json, Operation, arg, flag
 from plugbay_sdk.capabilities.proxy import Proxy, method
+from plugbay_sdk.shapes import ApiInfo
 
 DEFAULT_OFFLINE_REASON = "动态 API 已下线"
 
@@ -19,7 +20,7 @@ class ApiCall(Getter[Any], name="api.call", key="result"):
     args: Json = arg(default={})
 
 
-class ApiGet(Getter[Json | None], name="api.get", key="api"):
+class ApiGet(Getter[ApiInfo | None], name="api.get", key="api"):
     """Describe the API that a name resolves to, or give None."""
 
     api_name: str
@@ -27,7 +28,7 @@ class ApiGet(Getter[Json | None], name="api.get", key="api"):
     version: str = ""
 
 
-class ApiList(Getter[list[Json]], name="api.list", key="apis"):
+class ApiList(Getter[list[ApiInfo]], name="api.list", key="apis"):
     """List the enabled APIs that the caller can see."""
 
     _: KW_ONLY

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator
 from plugbay_sdk.capabilities.base import Getter, Json, Operation
 from plugbay_sdk.capabilities.proxy import Proxy, method
 from plugbay_sdk.enums import ComponentType
+from plugbay_sdk.shapes import PluginInfo, PluginListing
 
 
 def _kind(component_type: object) -> str:
@@ -14,11 +15,13 @@ def _kind(component_type: object) -> str:
     return "TOOL" if kind is ComponentType.ACTION else kind.value
 
 
-class ComponentGetAllPlugins(Getter[dict[str, Json]], name="component.get_all_plugins", key="plugins"):
+class ComponentGetAllPlugins(
+    Getter[dict[str, PluginListing]], name="component.get_all_plugins", key="plugins"
+):
     """Describe every plugin and its components, by id."""
 
 
-class ComponentGetPluginInfo(Getter[Json], name="component.get_plugin_info", key="plugin"):
+class ComponentGetPluginInfo(Getter[PluginInfo], name="component.get_plugin_info", key="plugin"):
     """Describe one plugin."""
 
     plugin_name: str
