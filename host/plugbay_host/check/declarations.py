@@ -6,14 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from plugbay_host.check.code import Code
-from plugbay_host.check.report import Problem
+from plugbay_host.check.report import Problem, Severity
 from plugbay_host.plugins.config_file import CONFIG_NAME
 from plugbay_host.plugins.manifest import CLAIMED_VERSIONS, MANIFEST_NAME
 from plugbay_host.routing.patterns import THREAD_SECONDS, BadPattern, Pattern
-from plugbay_host.routing.schemas import usable_schema
 from plugbay_host.runtime.components import Component
 from plugbay_host.runtime.generation import Generation
-from plugbay_sdk.tool_parameters import tool_schema
 
 # Comparing commands takes time in the square of their number.
 _MAX_COMPARED = 300
@@ -40,12 +38,6 @@ def declaration_problems(code: Code, generation: Generation) -> Iterator[Problem
     for warning in generation.warnings:
         if warning not in generation.manifest.warnings and not warning.startswith(_NOT_FOR_AUTHORS):
             yield _placed(warning, code, components)
-    for tool in (each for each in components if each.type == "TOOL"):
-        try:
-            usable_schema(tool_schema(tool.metadata))
-        except (TypeError, ValueError, RecursionError) as error:
-            message = f"No model is offered the tool {tool.name!r}. Correct its parameters: {error}"
-            yield Problem("error", "schema", message, *code.declaration(tool))
     commands = [each for each in components if each.type == "COMMAND" and each.enabled]
     for command, fault in _unreachable(commands[:_MAX_COMPARED]):
         yield Problem("warning", "pattern", f"Command {command.name!r} {fault}.", *code.declaration(command))
@@ -59,7 +51,10 @@ def _placed(warning: str, code: Code, components: list[Component]) -> Problem:
     named = _QUOTED.findall(warning)[:1]
     for component in (each for each in components if [each.name] == named):
         if component.type == "COMMAND" and warning.startswith("Command "):
-            return Problem("error", "pattern", warning, *code.declaration(component))
+            severity: Severity = "error" if "cannot be used" in warning else "warning"
+            return Problem(severity, "pattern", warning, *code.declaration(component))
+        if component.type in ("TOOL", "REPLY_EXTENSION") and "parameters" in warning:
+            return Problem("error", "schema", warning, *code.declaration(component))
         if component.type in ("HOOK_HANDLER", "EVENT_HANDLER"):
             return Problem("warning", "hook", warning, *code.declaration(component))
     return Problem("warning", "load", warning)

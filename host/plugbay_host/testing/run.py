@@ -29,7 +29,12 @@ _LOOP_TURNS = 5
 class Run:
     def __init__(self, home: Home, launcher: Launcher, model: ScriptedModel, *, agent: bool) -> None:
         self.host = Host(
-            home.root, watch=False, agent=agent, on_unconsumed=self._hear, launcher=launcher, model_client=model
+            home.root,
+            watch=False,
+            agent=agent,
+            on_unconsumed=self._hear,
+            launcher=launcher,
+            model_client=model,
         )
         self.log: list[LogEntry] = []
         self.sent: list[Message] = []
