@@ -86,7 +86,7 @@ def proxies(owner, path):
     for name, member in sorted(vars(owner).items()):
         if isinstance(member, Proxy):
             yield f"{path}.{name}", member
-        elif type(member).__name__.endswith("Proxy"):
+        if type(member).__name__.endswith("Proxy"):
             yield from proxies(member, f"{path}.{name}")
 
 
