@@ -17,7 +17,7 @@ def provide(capabilities: Capabilities, renderer: Renderer, grants: GrantRecords
     @capabilities.provides(RenderHtml2png)
     async def html2png(call: RenderHtml2png, caller: Generation) -> Json:
         if call.allow_network and not grants.get(caller.plugin_id).network:
-            call = call.model_copy(update={"allow_network": False})
+            call.allow_network = False
             caller.warn(
                 "Its network is off, so its pages load nothing. "
                 f"To turn it on: plugbay allow {caller.plugin_id} --network"
