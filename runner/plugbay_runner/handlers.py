@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
-from plugbay_sdk.components import is_typed_tool
+from plugbay_sdk.collection import is_typed_tool
 from plugbay_sdk.signatures import keywords, tool_arguments
 
 Arguments: TypeAlias = dict[str, Any]

@@ -1,4 +1,4 @@
-"""The decorators that declare components, and their collection from a plugin instance.
+"""The decorators that declare components.
 
 A decorator only marks the function. Keywords it does not name go into the declaration's metadata;
 `enabled`, `chat_scope`, `allowed_session` and `timeout_ms` have an effect on every kind.
@@ -6,15 +6,16 @@ A decorator only marks the function. Keywords it does not name go into the decla
 
 import inspect
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
-from enum import Enum
-from typing import Any, NamedTuple, NoReturn, Protocol, TypeAlias, TypeVar
+from typing import Any, NoReturn, Protocol, TypeAlias, TypeVar
 
+from plugbay_sdk.collection import COMPONENT_MARK, PENDING_MARK, PROVIDER_MARK, Info, PendingTool, plain
+from plugbay_sdk.collection import collect_components as collect_components
+from plugbay_sdk.collection import collect_llm_providers as collect_llm_providers
 from plugbay_sdk.enums import (
     ActivationType,
     ChatMode,
-    ComponentType,
     ErrorPolicy,
     EventType,
     HookMode,
@@ -45,21 +46,7 @@ from plugbay_sdk.types import (
 )
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
-Info = TypeVar("Info")
 Parameters: TypeAlias = Sequence[ToolParameterInfo] | dict[str, Any] | None
-
-_COMPONENT = "__maibot_component_info__"
-_PROVIDER = "__maibot_llm_provider_info__"
-_PENDING = "__plugbay_pending_tool__"
-_DOCUMENTED = (ComponentType.COMMAND, ComponentType.JOB, ComponentType.SERVICE)
-_SCOPES = ("chat_scope", "allowed_session")
-
-
-class _PendingTool(NamedTuple):
-    """A tool is described again once its method is bound, and the types that it names all exist."""
-
-    complete: Callable[[Callable[..., Any]], ComponentInfo]
-    lacks_parameters: bool
 
 
 class Decorator(Protocol):
@@ -129,8 +116,8 @@ def Tool(
             ) from None
         return describe(full_name, text, schema if schema["properties"] else None)
 
-    declared = _mark(_COMPONENT, describe(name, brief, parameters))
-    return lambda handler: _mark(_PENDING, _PendingTool(complete, parameters is None))(declared(handler))
+    declared = _mark(COMPONENT_MARK, describe(name, brief, parameters))
+    return lambda handler: _mark(PENDING_MARK, PendingTool(complete, parameters is None))(declared(handler))
 
 
 def Action(
@@ -162,14 +149,14 @@ def Action(
         parallel_action=parallel_action,
         action_prompt=action_prompt,
     )
-    metadata |= _plain(action.model_dump(exclude=set(ComponentInfo.model_fields)))
+    metadata |= plain(action.model_dump(exclude=set(ComponentInfo.model_fields)))
     metadata |= {"legacy_action": True, "legacy_component_type": "ACTION"}
     if action.activation_type is ActivationType.NEVER:
         metadata["visibility"] = "hidden"
     guidance = "\n".join([action.action_prompt, *(f"- {rule}" for rule in action.action_require)])
     parameters = action_schema(action.action_parameters)
     info = _tool(metadata, name, description, guidance, parameters, invoke_method="plugin.invoke_action")
-    return _mark(_COMPONENT, info)
+    return _mark(COMPONENT_MARK, info)
 
 
 def EventHandler(
@@ -315,7 +302,7 @@ def LLMProvider(
         version=_text(version) or None,
         metadata=metadata,
     )
-    return _mark(_PROVIDER, info)
+    return _mark(PROVIDER_MARK, info)
 
 
 def Job(
@@ -341,37 +328,6 @@ def Service(name: str = "", description: str = "", **metadata: Any) -> Decorator
 
 def WorkflowStep(*args: Any, **kwargs: Any) -> NoReturn:
     raise RuntimeError("@WorkflowStep no longer exists. Use @HookHandler.")
-
-
-def collect_components(instance: object) -> list[dict[str, Any]]:
-    """The `{name, type, metadata}` declarations of an instance's handlers, in order of attribute name."""
-    declarations = []
-    for attribute, info in _marked(instance, _COMPONENT, ComponentInfo):
-        handler = getattr(instance, attribute)
-        if info.type is ComponentType.TOOL and (pending := getattr(handler, _PENDING, None)):
-            info = pending.complete(handler)
-        elif info.type in _DOCUMENTED and not info.description and not keywords(handler).takes_any:
-            info = info.model_copy(update={"description": summary(handler)})
-        fields = _plain(info.model_dump(exclude={"name", "type", "metadata"}))
-        metadata = _plain(info.metadata) | fields | {"handler_name": attribute}
-        scopes = {key: _plain(metadata[key]) for key in _SCOPES if key in metadata}
-        name = info.name or getattr(handler, "__name__", attribute)
-        declarations.append({"name": name, "type": info.type.value, "metadata": metadata, **scopes})
-    return declarations
-
-
-def collect_llm_providers(instance: object) -> list[dict[str, Any]]:
-    return [
-        info.model_dump(exclude={"metadata"})
-        | {"metadata": _plain(info.metadata) | {"handler_name": attribute}}
-        for attribute, info in _marked(instance, _PROVIDER, LLMProviderInfo)
-    ]
-
-
-def is_typed_tool(handler: Callable[..., Any]) -> bool:
-    """Whether a bound tool's schema comes from its signature."""
-    pending: _PendingTool | None = getattr(handler, _PENDING, None)
-    return pending is not None and pending.lacks_parameters and not keywords(handler).takes_any
 
 
 def api_version(version: object) -> str:
@@ -401,7 +357,7 @@ def _tool(
 
 
 def _component(kind: type[ComponentInfo], metadata: dict[str, Any], /, **fields: Any) -> Decorator:
-    return _mark(_COMPONENT, _info(kind, metadata, **fields))
+    return _mark(COMPONENT_MARK, _info(kind, metadata, **fields))
 
 
 def _coroutine(mark: Decorator) -> Decorator:
@@ -438,28 +394,8 @@ def _mark(marker: str, info: object) -> Decorator:
     return decorate
 
 
-def _marked(instance: object, marker: str, kind: type[Info]) -> Iterator[tuple[str, Info]]:
-    for attribute in dir(instance):
-        try:
-            info = getattr(getattr(instance, attribute), marker, None)
-        except Exception:
-            # Properties such as `ctx` and `config` raise until the plugin is loaded.
-            continue
-        if isinstance(info, kind):
-            yield attribute, info
-
-
-def _plain(value: Any) -> Any:
-    """A copy with enums as their values, which a plugin's `get_components` may edit freely."""
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return value.value if isinstance(value, Enum) else value
-
-
 def _text(value: object) -> str:
-    return "" if value is None else str(_plain(value)).strip()
+    return "" if value is None else str(plain(value)).strip()
 
 
 def _sessions(sessions: Sequence[object] | int | None) -> list[str]:
