@@ -64,9 +64,13 @@ async def prepare(
         capability_timeout=limits.capability_timeout,
         debug_port=services.settings.for_plugin(generation.plugin_id).debug_port,
     )
-    for warning in (await services.environments.needs(generation.snapshot)).warnings:
-        generation.warn(warning)
-    launch = await _launch_of(generation, services)
+    try:
+        for warning in (await services.environments.needs(generation.snapshot)).warnings:
+            generation.warn(warning)
+        launch = await _launch_of(generation, services)
+    except BaseException:
+        generation.abandon()
+        raise
     connected = asyncio.get_running_loop().create_future()
     services.background.spawn(_run(generation, launch, services, connected))
     await connected
