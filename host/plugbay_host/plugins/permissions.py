@@ -81,6 +81,8 @@ class Permissions:
         folders = [data, temp, *([home.plugins / "data"] if snapshot.manifest.is_adapter else [])]
         own = [os.path.realpath(snapshot.folder), *(_made(folder, plugin_id, grants) for folder in folders)]
         read = [*([os.path.realpath(packages)] if packages else []), *around(grants.read, home)]
+        # `around` leaves it out of a wider tree, but the operator may name it.
+        read += {os.path.realpath(home.plugins)}.intersection(grants.read)
         variables = {"HOME": str(data), "TMPDIR": str(temp), "XDG_CACHE_HOME": str(temp / ".cache")}
         variables |= {name: os.environ[name] for name in grants.variables if name in os.environ}
         return self._system._replace(
