@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Final
@@ -14,6 +15,7 @@ from tomlkit.exceptions import ParseError
 from plugbay_host import Host
 from plugbay_host.check import inspect_plugin
 from plugbay_host.home import Home
+from plugbay_host.runtime.permits import Change
 
 CHECKS: Final = ("declarations", "providers", "defaults", "serving", "reload", "rollback")
 # Where OneBot adapters look by default.
@@ -41,6 +43,7 @@ async def try_plugin(shelf: Shelf, plugin_id: str, expected: dict[str, Any] | No
         (folder / "config.toml").unlink()
         configure(folder)
     async with OneBot(_ONEBOT_PORT), Host(home.root, watch=False) as host:
+        await _grant_reading(host, plugin_id, result)
         await _run(host, plugin_id, result)
     return result
 
@@ -58,6 +61,15 @@ async def _compare(folder: Path, expected: dict[str, Any], home: Home) -> dict[s
         "defaults": (digest, expected["default_config_sha256"]),
     }
     return {name: None if got == due else f"{got}, not {due}" for name, (got, due) in pairs.items()}
+
+
+async def _grant_reading(host: Host, plugin_id: str, result: Result) -> None:
+    """Follow the advice of a plugin's error, as its operator would, if that stays within the scratch home."""
+    advised = re.search(r"plugbay allow \S+ --read (\S+)\.$", host.status()[plugin_id].error or "")
+    if advised and (path := Path(advised[1]).resolve()).is_relative_to(host.home.root):
+        await host.fleet.permits.allow(plugin_id, Change(read=[str(path)]))
+        await host.fleet[plugin_id].settled()
+        result.notes.append(f"Starts only after `plugbay allow --read {path.relative_to(host.home.root)}`.")
 
 
 async def _run(host: Host, plugin_id: str, result: Result) -> None:

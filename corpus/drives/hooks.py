@@ -8,10 +8,11 @@ from kit import log_text
 
 @on_qq("com.0-hz.world-clock", {"clock.world_timezones": ["Asia/Tokyo", "UTC"]})
 async def world_clock(stage: Stage) -> None:
-    """its prompt hook puts other time zones in the model's request."""
+    """its prompt hooks put other time zones in the model's requests."""
     stage.model.default = "It is late in Tokyo."
     assert (await stage.ask("What time is it?", private=True)).text == "It is late in Tokyo."
-    expect(stage.prompt(0), "Asia/Tokyo")
+    for request in (0, 1):  # The planner's, then the replyer's.
+        expect(stage.prompt(request), "世界时间", "Asia/Tokyo (JST)")
 
 
 @on_qq("github.kumburovicbranko682-boop.self-reply-guard", {"identity.bot_accounts": [str(BOT_ID)]})
