@@ -30,10 +30,10 @@ class _Handler(BaseHTTPRequestHandler):
         index.requests.append(self.path)
         index.open.wait()
         name = self.path.strip("/").rpartition("/")[2]
-        if name.endswith(".whl"):
+        if name.endswith((".whl", ".tar.gz")):
             body = (index.folder / name).read_bytes()
         else:
-            wheels = index.folder.glob(f"{name.replace('-', '_')}-*.whl")
+            wheels = index.folder.glob(f"{name.replace('-', '_')}-*")
             body = "".join(f'<a href="/{wheel.name}">{wheel.name}</a>' for wheel in wheels).encode()
         self.send_response(200 if body else 404)
         self.send_header("Content-Type", "text/html")

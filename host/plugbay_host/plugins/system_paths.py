@@ -72,7 +72,7 @@ def private_paths(home: Home) -> list[str]:
 
 
 def around(trees: Iterable[str], home: Home) -> list[str]:
-    """The trees, less the home where it lies inside. A rule cannot make exceptions, so this lists the rest."""
+    """The trees, less the home where it lies inside. A rule has no exceptions, so this lists the rest."""
     private, root = private_paths(home), str(home.root)
     return [part for tree in trees for part in _without(tree, private if tree == root else [*private, root])]
 

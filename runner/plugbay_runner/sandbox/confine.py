@@ -9,7 +9,7 @@ from plugbay_runner.sandbox.policy import Policy
 
 def confine(policy: Policy) -> int | None:
     """Call it while there is one thread. Returns the descriptor that the broker must serve."""
-    os.environ.update({name: value for name, value in policy.variables})
+    os.environ.update(policy.variables)
     os.chdir(policy.directory)
     if not linux.IS_LINUX:
         return None

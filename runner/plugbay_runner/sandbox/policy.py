@@ -16,7 +16,7 @@ class Policy(NamedTuple):
     devices: Sequence[str] = ()
     network: bool = True
     # Added to the process's environment.
-    variables: Sequence[Sequence[str]] = ()
+    variables: Sequence[tuple[str, str]] = ()
     directory: str = "/"
 
 

@@ -8,6 +8,7 @@ import configparser
 import os
 import sys
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from plugbay_host.errors import PlugbayError
 from plugbay_host.settings.packages import PackageSettings
@@ -57,6 +58,15 @@ class IndexSettings:
         self.remote_links = [link for link in links if link.startswith(("http://", "https://"))]
         paths = (Path(link.removeprefix("file://")).expanduser().absolute() for link in links if link)
         self.folders = [path for path in paths if path.is_dir()]
+        # What else these settings make uv read.
+        named = ("UV_CONFIG_FILE", "NETRC", "SSL_CERT_FILE", "SSL_CERT_DIR", "SSL_CLIENT_CERT")
+        self.files = [*_uv_settings_files(), Path("~/.netrc").expanduser()]
+        self.files += [Path(self.variables[name]) for name in named if self.variables.get(name)]
+        indexes = " ".join(value for name, value in self.variables.items() if "INDEX" in name).split()
+        # With its parent, because an index's pages link to files beside it.
+        self.files += [
+            Path(unquote(urlsplit(url).path)).parent for url in indexes if url.startswith("file://")
+        ]
 
 
 def _pip_settings() -> dict[str, str]:
@@ -79,10 +89,13 @@ def _pip_settings() -> dict[str, str]:
     return {key.replace("_", "-"): value for key, value in pairs if value}
 
 
+def _uv_settings_files() -> list[Path]:
+    return [folder / "uv/uv.toml" for folder in (_user_folder(), *_system_folders(), Path("/etc"))]
+
+
 def _uv_has_an_index() -> bool:
-    files = [folder / "uv/uv.toml" for folder in (_user_folder(), *_system_folders(), Path("/etc"))]
     return not _UV_INDEX_VARIABLES.isdisjoint(os.environ) or any(
-        os.access(file, os.R_OK) and b"index" in file.read_bytes() for file in files
+        os.access(file, os.R_OK) and b"index" in file.read_bytes() for file in _uv_settings_files()
     )
 
 

@@ -1,6 +1,7 @@
 """Installing packages into a folder with uv."""
 
-import asyncio
+import json
+import os
 import re
 import subprocess
 import sys
@@ -12,8 +13,10 @@ import anyio
 
 from plugbay_host.errors import PlugbayError
 from plugbay_host.plugins.environments.index_settings import IndexSettings
+from plugbay_host.plugins.system_paths import passed_variables
 from plugbay_host.settings.packages import PackageSettings
 from plugbay_runner import system
+from plugbay_runner.sandbox import Policy
 
 # Takes one line for people about the step under way.
 Progress = Callable[[str], object]
@@ -30,16 +33,23 @@ class InstallFailed(PlugbayError):
 
 
 async def run_tool(
-    command: Sequence[str | Path], variables: Mapping[str, str], writes_to: Path, progress: Progress
+    command: Sequence[str | Path],
+    variables: Mapping[str, str],
+    writes_to: Path,
+    progress: Progress,
+    policy: Policy | None = None,
 ) -> str | None:
     """Every program that handles packages runs here. Returns its complaint, or None if it succeeded.
 
-    Apart from uv's cache, it has to write only under `writes_to`.
+    Apart from uv's cache, it has to write only under `writes_to`. One that may run a package's own code
+    needs a `policy`.
     """
+    if policy:
+        command = [sys.executable, "-P", "-m", "plugbay_runner.sandbox", json.dumps(policy), *command]
     output: deque[str] = deque(maxlen=_KEPT_LINES)
     process = await anyio.open_process(
         command,
-        stdin=subprocess.DEVNULL,
+        stdin=subprocess.PIPE if policy else subprocess.DEVNULL,
         stderr=subprocess.STDOUT,
         env={**variables, "TMPDIR": str(writes_to)},
         # uv takes settings from a project in or above its working directory, and a plugin may be one.
@@ -59,48 +69,68 @@ async def run_tool(
                     output.append(line.lstrip("×╰─▶├│ ").removeprefix("error: "))
         code = await process.wait()
     finally:
-        if process.returncode is None:
+        if process.returncode is None and not policy:  # A warden ends its programs when its input closes.
             system.kill_group(process.pid)
         with anyio.CancelScope(shield=True):
             await process.aclose()
     return (" ".join(output) or f"it exited with code {code}") if code else None
 
 
-async def install(
-    requirements: Path, target: Path, wheels: list[Path], settings: PackageSettings, progress: Progress
-) -> None:
-    """Local wheels alone are tried first, so that no request is made when they are enough."""
-    from uv import find_uv_bin
+class Uv:
+    """It never builds a package: `builds` does that."""
 
-    index = await asyncio.to_thread(IndexSettings, settings)
-    folders = [*wheels, *index.folders]
-    # As URLs, because uv splits a path at spaces.
-    command: list[str | Path] = [
-        *(find_uv_bin(), "pip", "install", "--python", sys.executable, "--no-python-downloads"),
-        *("--target", target, "--color", "never", "--requirements", requirements),
-        *(f"--find-links={folder.as_uri().replace(',', '%2C')}" for folder in folders),
-        *(() if settings.allow_builds else ("--no-build",)),
-    ]
+    def __init__(self, wheels: list[Path], settings: PackageSettings, progress: Progress) -> None:
+        """Reads the operator's settings files: call it in a thread."""
+        from uv import find_uv_bin
 
-    async def attempt(*options: str, links: Sequence[str] = ()) -> str | None:
-        variables = index.variables | ({"UV_FIND_LINKS": ",".join(links)} if links else {})
-        return await run_tool([*command, *options], variables, target.parent, progress)
+        self.progress = progress
+        self._program = find_uv_bin()
+        self._index = index = IndexSettings(settings)
+        self._folders = [*wheels, *index.folders]
+        self._options = ["--offline"] * settings.offline + ["--no-index"] * index.no_index
+        links = [] if settings.offline else index.remote_links
+        self._online = index.variables | ({"UV_FIND_LINKS": ",".join(links)} if links else {})
 
-    if folders and await attempt("--no-index", "--offline") is None:
-        return
-    options = ["--offline"] * settings.offline + ["--no-index"] * index.no_index
-    if complaint := await attempt(*options, links=() if settings.offline else index.remote_links):
-        raise InstallFailed(
-            f"its packages could not be installed: {complaint}\n{_advice(complaint, settings)}"
+    async def install(self, requirements: Path, target: Path, *more_wheels: Path) -> str | None:
+        """Returns uv's complaint. Local wheels are tried first, so that no request is made if they do."""
+        command = [*self._command(requirements, target, more_wheels), "--no-build"]
+        if self._folders:
+            local = [*command, "--no-index", "--offline"]
+            if await run_tool(local, self._index.variables, target.parent, self.progress) is None:
+                return None
+        return await run_tool([*command, *self._options], self._online, target.parent, self.progress)
+
+    async def fetch_sources(self, requirements: Path, folder: Path, wheels: Path, policy: Policy) -> None:
+        """Unpack source packages in `folder`/cache, up to the first that must run to tell its needs."""
+        command = self._command(requirements, folder / "target", [wheels])
+        command += [*self._options, "--dry-run", "--cache-dir", folder / "cache"]
+        needed = (self._program, requirements, *self._folders, *self._index.files)
+        policy = policy._replace(
+            read=[*policy.read, *map(os.path.realpath, needed)],
+            # With this, no Python starts but the isolated one that uv questions, and so no build does.
+            variables=[("PYTHONHOME", os.devnull)],
         )
+        variables = passed_variables() | self._online | {"UV_NO_CACHE": "false"}
+        await run_tool(command, variables, folder, self.progress, policy)
+
+    def _command(self, requirements: Path, target: Path, more_wheels: Sequence[Path]) -> list[str | Path]:
+        # As URLs, because uv splits a path at spaces.
+        links = (folder.as_uri().replace(",", "%2C") for folder in (*self._folders, *more_wheels))
+        return [
+            *(self._program, "pip", "install", "--python", sys.executable, "--no-python-downloads"),
+            *("--target", target, "--color", "never", "--requirements", requirements),
+            *(f"--find-links={link}" for link in links),
+        ]
 
 
-def _advice(complaint: str, settings: PackageSettings) -> str:
-    if not settings.allow_builds and ("--no-build" in complaint or "no usable wheels" in complaint):
-        return (
-            "Building a package runs its code. Put a wheel of it in the plugin's wheels/ folder, "
-            "or set packages.allow_builds = true in plugbay.toml."
-        )
+def lacks_a_wheel(complaint: str) -> bool:
+    return "--no-build" in complaint or "no usable wheels" in complaint
+
+
+def advice(complaint: str, settings: PackageSettings) -> str:
+    if lacks_a_wheel(complaint):
+        why = "It could not be built here" if settings.allow_builds else "packages.allow_builds is off"
+        return f"{why}. Put a wheel of it in the plugin's wheels/ folder, then reload."
     if settings.offline:
         return "packages.offline is on: put the missing wheel in the plugin's wheels/ folder, then reload."
     if "No solution found" in complaint:
