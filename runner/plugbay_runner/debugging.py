@@ -20,6 +20,7 @@ def debugged(start: Callable[[], Awaitable[bool]], port: int) -> Callable[[], Aw
 def _wait_for_debugger(port: int) -> None:
     # Otherwise it warns that the standard library's frozen modules cannot be stepped through.
     os.environ["PYDEVD_DISABLE_FILE_VALIDATION"] = "1"
+    os.environ["PYDEVD_RESOLVE_SYMLINKS"] = "1"  # `plugbay dev` reaches the folder through a link.
     debugpy = import_module("debugpy")
     debugpy.configure(subProcess=False)
     debugpy.listen(("127.0.0.1", port), in_process_debug_adapter=True)

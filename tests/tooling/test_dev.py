@@ -30,7 +30,7 @@ def test_the_live_loop(tmp_path):
             edit(code, '"world"', "str(await self.ctx.chat.get_all_streams())[0]")
             read_until(dev, f"{code}:21: chat.get_all_streams is called but not declared")
             print("/hello", file=dev.stdin, flush=True)
-            shown = read_until(dev, "Sorry, that command failed.")
+            shown = read_until(dev, "errors.CallFailed")
             assert f'File "{code}", line 21' in shown and shown.count("File ") == 1
 
             edit(folder / "_manifest.json", '"send.text"', '"send.text", "chat.get_all_streams"')

@@ -37,6 +37,8 @@ _T = TypeVar("_T")
 # It turns a hang into a failure, and never sets the pace.
 _TIMEOUT: Final = 10.0
 _UNCAUGHT: Final = re.compile(r"The (task|service) .* (raised|failed)")
+# Older versions of asyncio log this when a server's connection is cancelled at unload.
+_CANCELLED: Final = re.compile(r"(?s)\AException in callback StreamReaderProtocol.*CancelledError\s*\Z")
 
 
 class PluginFailed(AssertionError):
@@ -300,7 +302,7 @@ class Bot:
     def _failures(self) -> list[str]:
         """What escaped a plugin's code. An error that it logs on purpose is its own business."""
         entries = self._run.log[self._log_checked :] if self._run else []
-        errors = (entry for entry in entries if entry["level"] == "error")
+        errors = (e for e in entries if e["level"] == "error" and not _CANCELLED.search(e["event"]))
         return [
             e["event"] for e in errors if e["source"] in ("host", "asyncio") or _UNCAUGHT.match(e["event"])
         ]

@@ -28,10 +28,13 @@ class Lines(Plugin):
     @Service()
     async def listen(self) -> None:
         """Accept connections for as long as this version serves."""
-        with closing(await asyncio.start_server(self.talk, "127.0.0.1", self.config.server.port)) as server:
+        with closing(await asyncio.start_server(self.accept, "127.0.0.1", self.config.server.port)) as server:
             await self.ctx.gateway.update_state("lines", ready=True, account_id="bot")
             self.ctx.logger.info("Listening on port %d", server.sockets[0].getsockname()[1])
             await asyncio.Event().wait()
+
+    def accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self.ctx.create_task(self.talk(reader, writer))
 
     async def talk(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         user = uuid4().hex[:8]
