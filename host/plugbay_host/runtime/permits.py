@@ -74,7 +74,7 @@ class Permits:
     async def show(self, plugin_id: str) -> Permit:
         found = await self._find(plugin_id)
         grants = self._grants.get(plugin_id)
-        return Permit(plugin_id, grants, self._waiting(found), unenforced(Policy(network=grants.network)))
+        return Permit(plugin_id, grants, self.waiting(found), unenforced(Policy(network=grants.network)))
 
     async def allow(self, plugin_id: str, change: Change) -> Permit:
         """Returns once no runner has the earlier rights."""
@@ -91,7 +91,7 @@ class Permits:
     async def approve(self, plugin_id: str) -> Approval:
         """Grant what the plugin waits for, and load that version."""
         found = await self._find(plugin_id)
-        approved = self._waiting(found)
+        approved = self.waiting(found)
         if not approved:
             raise PlugbayError(f"{plugin_id} is not waiting for approval.")
         if found.new_id:
@@ -123,7 +123,7 @@ class Permits:
         """What the status shows, if it shows a refusal: the plugin may have edited its manifest since."""
         return self._permissions.waiting.get(found.id, found.manifest)
 
-    def _waiting(self, found: Found) -> list[str]:
+    def waiting(self, found: Found) -> list[str]:
         if found.new_id:
             return [f"the id {found.new_id!r}"]
         grants, manifest = self._grants.get(found.id), self._refused(found)
