@@ -38,7 +38,7 @@ _T = TypeVar("_T")
 _TIMEOUT: Final = 10.0
 _UNCAUGHT: Final = re.compile(r"The (task|service) .* (raised|failed)")
 # Older versions of asyncio log this when a server's connection is cancelled at unload.
-_CANCELLED: Final = re.compile(r"(?s)\AException in callback StreamReaderProtocol.*CancelledError\s*\Z")
+_CANCELLED: Final = re.compile(r"(?s)\AException in callback [^\n]*StreamReaderProtocol.*CancelledError\s*\Z")
 
 
 class PluginFailed(AssertionError):
