@@ -18,6 +18,7 @@ from plugbay_host.web import (
     install,
     login,
     logs,
+    markdown,
     metrics,
     overview,
     permits,
@@ -26,6 +27,7 @@ from plugbay_host.web import (
     uploads,
 )
 from plugbay_host.web.auditing import AUDIT
+from plugbay_host.web.console_files import serve_console
 from plugbay_host.web.credentials import Credentials
 from plugbay_host.web.guard import API_PREFIX, Guard
 from plugbay_host.web.mcp_endpoint import McpEndpoint
@@ -52,10 +54,11 @@ def create_app(host: Host, credentials: Credentials, charts: Charts, closing: an
     # Only so that OpenAPI names the token. The guard is what checks it.
     bearer = Depends(HTTPBearer(auto_error=False))
     of_plugins = (details, config, traces, install, uploads, permits, plugins)
-    for routes in (login, overview, *of_plugins, logs, chat, agent):
+    for routes in (login, overview, markdown, *of_plugins, logs, chat, agent):
         app.include_router(routes.router, prefix=API_PREFIX, dependencies=[bearer, AUDIT])
     app.include_router(metrics.router, dependencies=[bearer])
     app.router.add_route("/mcp", McpEndpoint(), include_in_schema=False)  # type: ignore[arg-type]
+    serve_console(app)
     errors.install_handlers(app)
     app.add_middleware(Guard, credentials=credentials)
     return app

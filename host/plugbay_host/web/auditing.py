@@ -14,7 +14,7 @@ from plugbay_host.web.dependencies import RunningHost
 from plugbay_host.web.errors import code_of
 
 # A chat command audits itself, and the others change nothing.
-UNAUDITED: Final = {"say", "check_config"}
+UNAUDITED: Final = {"say", "check_config", "parse_markdown"}
 
 
 async def _audited(request: Request, host: RunningHost) -> AsyncIterator[AuditEntry]:

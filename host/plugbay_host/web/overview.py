@@ -24,6 +24,8 @@ class PluginRow:
     name: str
     status: PluginStatus
     series: Series
+    # What its new version asks for, if that waits for approval.
+    waiting: list[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +77,9 @@ async def overview(host: RunningHost, request: Request, series: bool = True) -> 
     for plugin_id, plugin in sorted(host.fleet.plugins.items()):
         manifest = plugin.current.manifest if plugin.current else plugin.found.manifest
         name = (manifest and manifest.name) or plugin_id
-        rows.append(PluginRow(plugin_id, name, plugin.status(), charts.of(plugin) if series else Series()))
+        status = plugin.status()
+        asked = host.fleet.permits.waiting(plugin.found) if status.error else []
+        rows.append(PluginRow(plugin_id, name, status, charts.of(plugin) if series else Series(), asked))
     waiting = len(host.tools.confirmations.waiting())
     about = state.version, str(host.home.root), state.started_at, STEP_SECONDS
     return Json(Overview(*about, rows, gateways_of(host), waiting))

@@ -1,0 +1,26 @@
+// The tabs of a plugin's page.
+
+import { t } from "../core/i18n.js";
+import { componentsTab } from "./components.js";
+import { configTab } from "./config.js";
+import { logsTab } from "./logs.js";
+import { permissionsTab } from "./permissions.js";
+import { readmeTab } from "./readme.js";
+import { summaryTab } from "./summary.js";
+import { toolsTab } from "./tools.js";
+
+/**
+ * Called with the plugin's row of the overview and its `/about`, whenever those change.
+ * `show({root, signal, id, args})` fills `root`, and `signal` aborts when the tab is left.
+ */
+export function tabsOf(_plugin, _about) {
+  return [
+    { path: "", title: t("Summary"), show: summaryTab },
+    { path: "config", title: t("Config"), show: configTab },
+    { path: "components", title: t("Components"), show: componentsTab },
+    { path: "logs", title: t("Logs"), show: logsTab },
+    { path: "permissions", title: t("Permissions"), show: permissionsTab },
+    { path: "tools", title: t("Tool policy"), show: toolsTab },
+    { path: "readme", title: "README", show: readmeTab },
+  ];
+}
