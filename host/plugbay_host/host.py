@@ -35,6 +35,7 @@ from plugbay_host.logs import PluginLogs
 from plugbay_host.models.requests import Client
 from plugbay_host.models.service import Models
 from plugbay_host.operations.service import Operations
+from plugbay_host.operations.surface import Surface
 from plugbay_host.routing.apis import Apis
 from plugbay_host.routing.background_work import BackgroundWork
 from plugbay_host.routing.catalog import Catalog
@@ -217,6 +218,7 @@ class Host:
 
         self.installer = Installer(fleet, services, idle=self._idle)
         self.operations = Operations(services, database, self._catalog, fleet, self.installer, self.chat)
+        self.surface = Surface(services, database, self.capabilities, self.tools, self.operations)
         for keeper in (
             services.records,
             self.logs,
@@ -224,6 +226,7 @@ class Host:
             self.background_work,
             self.back_ends.memory,
             self.operations.switches,
+            self.surface.pages,
             self.chat.gateways,
             self._hooks.guards,
         ):

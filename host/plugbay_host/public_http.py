@@ -69,6 +69,7 @@ async def fetch_public(
     max_bytes: int = 16 << 20,
     timeout: float = 15.0,
     also_allow: Networks = (),
+    https_only: bool = False,
 ) -> Fetched:
     """Any status is an answer. Raises FetchFailed. Proxies are not used: they resolve names themselves."""
     tls = await anyio.to_thread.run_sync(_tls)
@@ -79,6 +80,8 @@ async def fetch_public(
         with anyio.fail_after(timeout):
             target = httpx.URL(url)
             for _ in range(MAX_REDIRECTS + 1):
+                if https_only and target.scheme != "https":
+                    raise NotPublic(f"{str(target)[:200]} is not an https URL.")
                 request = httpx.Request(method, target, headers=sent, content=body)
                 answer = await _exchange(request, tls, max_bytes, also_allow)
                 if answer.status not in (301, 302, 303, 307, 308) or "location" not in answer.headers:

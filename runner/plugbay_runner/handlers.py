@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
+from plugbay_runner.routes import route_arguments
 from plugbay_sdk.collection import is_typed_tool
 from plugbay_sdk.signatures import keywords, tool_arguments
 
@@ -24,6 +25,8 @@ class Handler(NamedTuple):
     @classmethod
     def of(cls, kind: str, name: str, function: Callable[..., Any]) -> "Handler":
         handler = cls.plain(function)
+        if kind == "ROUTE":
+            return handler._replace(adapt=partial(route_arguments, keywords(function)))
         named, takes_any = keywords(function)
         # An API's keywords are all its caller's own, so one that is not taken is a mistake to report.
         if takes_any or kind == "API":

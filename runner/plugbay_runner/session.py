@@ -20,6 +20,7 @@ from plugbay_runner.instance import Instance, Refused
 from plugbay_runner.life import Life
 from plugbay_runner.loader import import_plugin
 from plugbay_runner.packages import use_environment
+from plugbay_runner.routes import route_answer
 from plugbay_runner.services import Services
 from plugbay_runner.wire import PROTOCOL_VERSION, Peer
 from plugbay_sdk import PluginContext, PluginPaths
@@ -97,6 +98,8 @@ class Session:
         except Exception as error:  # From a validator of the plugin's own.
             raise self._failure(error) from None
         try:
+            if kind == "ROUTE":
+                return await route_answer(self._instance.call(found, kwargs))
             if kind == "JOB":
                 return await _within(timeout - JOB_GRACE, self._instance.call(found, kwargs))
             return await self._instance.call(found, kwargs)

@@ -22,6 +22,7 @@ from plugbay_sdk.errors import CallFailed, ErrorCode
 from plugbay_sdk.llm_provider import LLMProviderBase
 from plugbay_sdk.plugin import MaiBotPlugin, Plugin
 from plugbay_sdk.types import CONFIG_RELOAD_SCOPE_SELF, ON_BOT_CONFIG_RELOAD, ON_MODEL_CONFIG_RELOAD
+from plugbay_sdk.web import Page, Route
 
 # The MaiBot SDK version whose API this is; plugins and manifests compare against it.
 __version__ = "2.16.0"
@@ -44,11 +45,13 @@ __all__ = [
     "LLMProviderBase",
     "MaiBotPlugin",
     "MessageGateway",
+    "Page",
     "Plugin",
     "PluginConfigBase",
     "PluginContext",
     "PluginPaths",
     "ReplyExtension",
+    "Route",
     "SendResult",
     "Service",
     "Tool",

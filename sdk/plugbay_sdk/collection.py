@@ -12,7 +12,7 @@ Info = TypeVar("Info")
 COMPONENT_MARK = "__maibot_component_info__"
 PROVIDER_MARK = "__maibot_llm_provider_info__"
 PENDING_MARK = "__plugbay_pending_tool__"
-_DOCUMENTED = (ComponentType.COMMAND, ComponentType.JOB, ComponentType.SERVICE)
+_DOCUMENTED = (ComponentType.COMMAND, ComponentType.JOB, ComponentType.ROUTE, ComponentType.SERVICE)
 _SCOPES = ("chat_scope", "allowed_session")
 
 

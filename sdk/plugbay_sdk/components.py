@@ -57,7 +57,7 @@ def API(
     name: str, description: str = "", version: str = "1", public: bool = False, **metadata: Any
 ) -> Decorator:
     """A function for `ctx.api.call`. Other plugins reach it only if it is `public`."""
-    return _component(
+    return declare(
         APIComponentInfo,
         metadata,
         name=name,
@@ -71,7 +71,7 @@ def Command(
     name: str, description: str = "", pattern: str = "", aliases: Sequence[str] | None = None, **metadata: Any
 ) -> Decorator:
     """Runs when `pattern` is found in a message, or the message starts with an alias."""
-    return _component(
+    return declare(
         CommandComponentInfo,
         metadata,
         name=name,
@@ -168,7 +168,7 @@ def EventHandler(
     **metadata: Any,
 ) -> Decorator:
     """Hears an event. Intercepting handlers run first, by descending `weight`, and may stop it."""
-    return _component(
+    return declare(
         EventHandlerComponentInfo,
         metadata,
         name=name,
@@ -191,7 +191,7 @@ def HookHandler(
     **metadata: Any,
 ) -> Decorator:
     """Runs at a hook point. A blocking handler may change the payload or abort."""
-    return _component(
+    return declare(
         HookHandlerComponentInfo,
         metadata,
         name=_text(name),
@@ -217,7 +217,7 @@ def MessageGateway(
 ) -> Decorator:
     """Joins a chat platform: `send`, `receive` or `duplex`. The function delivers outbound messages."""
     direction = _text(route_type).lower()
-    return _component(
+    return declare(
         MessageGatewayComponentInfo,
         metadata,
         name=_text(name),
@@ -246,7 +246,7 @@ def ReplyExtension(
     """Shapes a reply for which the model selects it."""
     schema = object_schema(parameters)
     schema.setdefault("additionalProperties", False)
-    return _component(
+    return declare(
         ReplyExtensionComponentInfo,
         metadata | {"enabled": enabled},
         name=name,
@@ -274,7 +274,7 @@ def HomeCard(
     **metadata: Any,
 ) -> Decorator:
     """A card on the console's home page. The function is never called."""
-    return _component(
+    return declare(
         HomeCardComponentInfo,
         metadata,
         name=required_text(name, "@HomeCard's name"),
@@ -318,12 +318,12 @@ def Job(
     """Fired by the host, once per due time: `every` so many seconds (or `"90s"`, `"1h30m"`), or by `cron`."""
     interval = every.total_seconds() if isinstance(every, timedelta) else every
     schedule = {"every": interval, "cron": cron, "timezone": timezone, "catch_up": catch_up}
-    return _coroutine(_component(JobComponentInfo, metadata, name=name, description=description, **schedule))
+    return _coroutine(declare(JobComponentInfo, metadata, name=name, description=description, **schedule))
 
 
 def Service(name: str = "", description: str = "", **metadata: Any) -> Decorator:
     """Runs for as long as its generation serves, never in two at once. If it ends, it is restarted."""
-    return _coroutine(_component(ServiceComponentInfo, metadata, name=name, description=description))
+    return _coroutine(declare(ServiceComponentInfo, metadata, name=name, description=description))
 
 
 def WorkflowStep(*args: Any, **kwargs: Any) -> NoReturn:
@@ -356,7 +356,7 @@ def _tool(
     )
 
 
-def _component(kind: type[ComponentInfo], metadata: dict[str, Any], /, **fields: Any) -> Decorator:
+def declare(kind: type[ComponentInfo], metadata: dict[str, Any], /, **fields: Any) -> Decorator:
     return _mark(COMPONENT_MARK, _info(kind, metadata, **fields))
 
 

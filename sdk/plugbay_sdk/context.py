@@ -41,6 +41,7 @@ class PluginContext:
         self._tasks: set[asyncio.Task[Any]] = set()
 
         self.api = capabilities.api.ApiProxy(rpc_call)
+        self.artifacts = capabilities.artifacts.ArtifactsProxy(rpc_call)
         self.chat = capabilities.chat.ChatProxy(rpc_call)
         self.component = capabilities.component.ComponentProxy(rpc_call)
         self.config = capabilities.config.ConfigProxy(rpc_call)

@@ -18,6 +18,8 @@ class ComponentType(str, Enum):
     MESSAGE_GATEWAY = "MESSAGE_GATEWAY"
     JOB = "JOB"
     SERVICE = "SERVICE"
+    ROUTE = "ROUTE"
+    PAGE = "PAGE"
 
     @classmethod
     def from_value(cls, component_type: object) -> "ComponentType":

@@ -16,7 +16,7 @@ from plugbay_host.runtime.generation import Generation
 # Comparing commands takes time in the square of their number.
 _MAX_COMPARED = 300
 # The host's warnings that are reported with their line elsewhere, or that are no fault of the plugin.
-_NOT_FOR_AUTHORS = ("It imports ", "on_config_update is never called for ")
+_NOT_FOR_AUTHORS = ("It imports ", "Its route ", "on_config_update is never called for ")
 _QUOTED = re.compile(r"'([^']+)'")
 # What lets the text after a match undo it.
 _LOOKS_AHEAD = re.compile(r"\$|\\[Zz]|\(\?[=!]")

@@ -12,6 +12,7 @@ from plugbay_host.settings.install import InstallSettings
 from plugbay_host.settings.limits import Limits
 from plugbay_host.settings.models import LlmSettings
 from plugbay_host.settings.packages import PackageSettings
+from plugbay_host.settings.pages import ArtifactSettings, PageSettings
 from plugbay_host.settings.plugins import PluginSettings
 from plugbay_host.settings.runtime import RuntimeSettings
 from plugbay_host.settings.services import (
@@ -51,6 +52,8 @@ class Settings(Table):
     knowledge: KnowledgeSettings = Field(default=KnowledgeSettings(), description="Long-term memory.")
     network: NetworkSettings = Field(default=NetworkSettings(), description="Fetching for plugins.")
     render: RenderSettings = Field(default=RenderSettings(), description="HTML to pictures.")
+    pages: PageSettings = Field(default=PageSettings(), description="What plugins' pages may do.")
+    artifacts: ArtifactSettings = Field(default=ArtifactSettings(), description="Files for the operator.")
     plugins: dict[str, PluginSettings] = Field(default={}, description="Rules for single plugins, by id.")
 
     def limits_for(self, plugin_id: str) -> Limits:

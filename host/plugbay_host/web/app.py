@@ -11,6 +11,7 @@ from plugbay_host.host import Host
 from plugbay_host.operations.series import Charts
 from plugbay_host.web import (
     agent,
+    artifacts,
     chat,
     config,
     details,
@@ -21,7 +22,9 @@ from plugbay_host.web import (
     markdown,
     metrics,
     overview,
+    pages,
     permits,
+    plugin_routes,
     plugins,
     traces,
     uploads,
@@ -49,13 +52,16 @@ def create_app(host: Host, credentials: Credentials, charts: Charts, closing: an
     app.state.credentials = credentials
     app.state.charts = charts
     app.state.closing = closing
+    app.state.frames = pages.Frames()
     app.state.version = version("plugbay")
     app.state.started_at = time.time()
     # Only so that OpenAPI names the token. The guard is what checks it.
     bearer = Depends(HTTPBearer(auto_error=False))
-    of_plugins = (details, config, traces, install, uploads, permits, plugins)
+    of_plugins = (details, config, traces, install, uploads, permits, pages, artifacts, plugins)
     for routes in (login, overview, markdown, *of_plugins, logs, chat, agent):
         app.include_router(routes.router, prefix=API_PREFIX, dependencies=[bearer, AUDIT])
+    app.include_router(plugin_routes.router, prefix=API_PREFIX)
+    app.include_router(pages.files)
     app.include_router(metrics.router, dependencies=[bearer])
     app.router.add_route("/mcp", McpEndpoint(), include_in_schema=False)  # type: ignore[arg-type]
     serve_console(app)

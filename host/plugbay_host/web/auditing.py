@@ -13,8 +13,8 @@ from plugbay_host.operations.config_editor import ConfigRefused
 from plugbay_host.web.dependencies import RunningHost
 from plugbay_host.web.errors import code_of
 
-# A chat command audits itself, and the others change nothing.
-UNAUDITED: Final = {"say", "check_config", "parse_markdown"}
+# A chat command and the bridge audit themselves, and the others change nothing.
+UNAUDITED: Final = {"say", "call_bridge", "check_config", "open_frame", "close_frame", "parse_markdown"}
 
 
 async def _audited(request: Request, host: RunningHost) -> AsyncIterator[AuditEntry]:

@@ -43,7 +43,7 @@ class ComponentRow:
     key: str
     name: str
     description: str
-    # Its pattern, hook, event or platform.
+    # Its route, pattern, hook, event or platform.
     trigger: str | None
     enabled: bool
     set_by_operator: bool
@@ -160,7 +160,7 @@ async def set_tool_rule(
 
 def _row(host: Host, component: Component) -> ComponentRow:
     metadata, (kind, key) = component.metadata, component.key
-    triggers = map(metadata.get, ("command_pattern", "hook", "event_type", "platform"))
+    triggers = map(metadata.get, ("route", "command_pattern", "hook", "event_type", "platform"))
     rules = host.settings.for_plugin(component.plugin_id).commands.get(component.name)
     return ComponentRow(
         kind,

@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 
 from plugbay_host.errors import PlugbayError, ReloadFailed, UnknownPlugin
 from plugbay_host.operations.config_editor import ConfigRefused
+from plugbay_host.services.pages import NoSuchPage
 from plugbay_host.web.responses import Json
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
@@ -20,6 +21,7 @@ _CODES = {
     405: ErrorCode.E_METHOD_NOT_ALLOWED,
     409: "E_REFUSED",
     413: ErrorCode.E_TOO_LARGE,
+    429: "E_REFUSED",
     500: ErrorCode.E_UNKNOWN,
 }
 _CALL_STATUSES = {
@@ -72,7 +74,7 @@ async def _explain(_request: Request, error: Exception) -> Json:
             return error_response(status, error.message, code=error.code, details=error.details)
         case ConfigRefused():
             return error_response(422, str(error), code=code_of(error), details={"fields": error.fields})
-        case UnknownPlugin():
+        case UnknownPlugin() | NoSuchPage():
             return error_response(404, str(error))
         case ReloadFailed():
             return error_response(409, str(error), code="E_RELOAD_FAILED")

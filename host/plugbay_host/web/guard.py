@@ -13,11 +13,15 @@ from plugbay_host.web.responses import Json
 API_PREFIX: Final = "/api/v1"
 MAX_BODY_BYTES: Final = 16 * 1024 * 1024
 MAX_PUBLIC_BODY_BYTES: Final = 4096
+MAX_PUBLIC_ROUTE_BODY_BYTES: Final = 1024 * 1024
 
 # Any other name that reaches us is a web page's own, pointed at loopback (DNS rebinding).
 _LOOPBACK: Final = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
 # The console's own files hold no data, and a link from anywhere may open them.
-_PAGES: Final = re.compile(r"/|/console/.*")
+# Those of a plugin's page are asked for by its sandbox, under a secret path.
+_PAGES: Final = re.compile(r"/|/console/.*|/pages/.*")
+# Some of these may be public. `call_route` refuses a request for another that has no caller.
+_PLUGIN_ROUTES: Final = re.compile(rf"{API_PREFIX}/plugins/[^/]+/routes/.*")
 _PUBLIC: Final = ("/healthz", f"{API_PREFIX}/login")
 # A route that needs other values sets its own.
 _SAFE_HEADERS: Final = {
@@ -55,12 +59,14 @@ class Guard:
         if not is_page and _is_from_another_origin(headers):
             return error_response(403, "Only the console's own pages may call Plugbay from a browser.")
         is_public = is_page or path in _PUBLIC
+        limit = MAX_PUBLIC_BODY_BYTES if is_public else MAX_BODY_BYTES
         if not is_public and (refusal := self._identify(scope, headers)):
-            return refusal
+            if not _PLUGIN_ROUTES.fullmatch(path):
+                return refusal
+            limit = MAX_PUBLIC_ROUTE_BODY_BYTES
         # The server holds a body to its declared length, so checking that is enough.
         if "transfer-encoding" in headers:
             return error_response(411, "Send the body with a Content-Length, not in chunks.")
-        limit = MAX_PUBLIC_BODY_BYTES if is_public else MAX_BODY_BYTES
         if int(headers.get("content-length", 0)) > limit:
             return error_response(413, f"A request body here is at most {limit:,} bytes.")
         return None

@@ -64,9 +64,13 @@ async def call_tool(
     args: Annotated[dict[str, Any] | None, Body()] = None,
 ) -> Json:
     """The body is the tool's arguments. Bytes in the result become base64."""
+    require_sendable(args)
+    entry.detail = tool
+    return Json(Returned(await host.call_tool(plugin, tool, args or {})))
+
+
+def require_sendable(args: dict[str, Any] | None) -> None:
     try:
         Encoder().encode([[args]])  # As deep as they lie in a call.
     except CallFailed as error:
         raise HTTPException(422, error.message) from None
-    entry.detail = tool
-    return Json(Returned(await host.call_tool(plugin, tool, args or {})))

@@ -2,6 +2,7 @@
 
 from plugbay_sdk.capabilities import (
     api,
+    artifacts,
     chat,
     component,
     config,
@@ -29,6 +30,7 @@ __all__ = [
     "Capability",
     "Failure",
     "api",
+    "artifacts",
     "chat",
     "component",
     "config",
