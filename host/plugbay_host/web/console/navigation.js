@@ -10,6 +10,7 @@ import { messagesPage } from "./pages/messages.js";
 import { overviewPage } from "./pages/overview.js";
 import { settingsPage } from "./pages/settings.js";
 import { pluginPage } from "./plugin/page.js";
+import { framePage } from "./surface/frame.js";
 
 /**
  * `#/path/a/b` calls `show({root, signal, args: ["a", "b"]})`, and `signal` aborts when the page is left.
@@ -23,6 +24,7 @@ export const PAGES = [
   { path: "audit", icon: "list", title: () => t("Audit log"), show: auditPage },
   { path: "settings", icon: "sliders", title: () => t("Settings"), show: settingsPage },
   { path: "plugins", under: "", title: ([id]) => id, show: pluginPage, ownArguments: 1 },
+  { path: "pages", title: ([id]) => id, show: framePage },
 ];
 
 /** `overview` is null until it has first been fetched. */

@@ -5,6 +5,7 @@ import { t } from "./core/i18n.js";
 import { follow, watch } from "./core/live.js";
 import { currentPath } from "./core/routes.js";
 import { PAGES, sidebarLinks } from "./navigation.js";
+import { followPages, pinnedLinks } from "./surface/known-pages.js";
 import { icon } from "./ui/icons.js";
 import { empty, load, notice } from "./ui/widgets.js";
 
@@ -22,7 +23,7 @@ export function shell(root, signal) {
   let pageKey = null;
 
   function drawSidebar() {
-    morph(nav, sidebarLinks(latest).map(sidebarLink));
+    morph(nav, [...sidebarLinks(latest), ...pinnedLinks()].map(sidebarLink));
   }
 
   function navigate() {
@@ -53,6 +54,7 @@ export function shell(root, signal) {
     latest = overview;
     drawSidebar();
   });
+  followPages(signal, drawSidebar);
   addEventListener("hashchange", navigate, { signal });
   navigate();
 }
@@ -61,7 +63,7 @@ function sidebarLink({ href, title, icon: name, count, current }) {
   return h(
     "a",
     { key: href, href, "aria-current": current && "page" },
-    icon(name),
+    name instanceof Node ? name : icon(name),
     h("span", { class: "label" }, title),
     count > 0 && h("span", { class: "count", title: t("Needs attention") }, count),
   );

@@ -1,6 +1,23 @@
 // The console's words in Simplified Chinese, by their English.
 
 export const CHINESE = {
+  "{name} wants to open a link": "{name} 想打开一个链接",
+  "A page of the plugin": "此页面来自插件",
+  "Artifacts": "产物",
+  "Delete": "删除",
+  "Delete this artifact?": "删除这个产物？",
+  "Files that its tools leave for you appear here.": "它的工具留给你的文件会显示在这里。",
+  "Filter by name": "按名称筛选",
+  "HTTP route": "HTTP 路由",
+  "In the sidebar": "固定到侧栏",
+  "It has more files than the limit, so some are not listed.": "文件数超过上限，部分文件未列出。",
+  "No artifacts": "没有产物",
+  "No pages": "没有页面",
+  "Pages": "页面",
+  "Reload the page": "重新加载页面",
+  "The plugin does not serve this page at present.": "插件目前没有提供此页面。",
+  "The plugin has a new version.": "插件已有新版本。",
+  "Too large to download": "太大，无法下载",
   "A token lets Prometheus read the metrics, or an outside agent call tools over MCP. It opens nothing else.":
     "令牌可供 Prometheus 读取指标，或供外部智能体通过 MCP 调用工具，不能用于其他用途。",
   "A tool's own rule wins.": "工具自己的规则优先。",

@@ -1,6 +1,8 @@
 // The tabs of a plugin's page.
 
 import { t } from "../core/i18n.js";
+import { artifactsTab } from "../surface/artifacts.js";
+import { pagesTab } from "../surface/pages-tab.js";
 import { componentsTab } from "./components.js";
 import { configTab } from "./config.js";
 import { logsTab } from "./logs.js";
@@ -21,6 +23,8 @@ export function tabsOf(_plugin, _about) {
     { path: "logs", title: t("Logs"), show: logsTab },
     { path: "permissions", title: t("Permissions"), show: permissionsTab },
     { path: "tools", title: t("Tool policy"), show: toolsTab },
+    { path: "pages", title: t("Pages"), show: pagesTab },
+    { path: "artifacts", title: t("Artifacts"), show: artifactsTab },
     { path: "readme", title: "README", show: readmeTab },
   ];
 }

@@ -25,6 +25,8 @@ export function componentType(type) {
     HOME_CARD: t("Home card"),
     HOOK_HANDLER: t("Hook"),
     MESSAGE_GATEWAY: t("Gateway"),
+    PAGE: t("Pages"),
+    ROUTE: t("HTTP route"),
     TOOL: t("Tool"),
   };
   return names[type] ?? type[0] + type.slice(1).toLowerCase().replaceAll("_", " ");
