@@ -29,6 +29,7 @@ class GuardedPeer(Peer):
         self.held_bytes = 0
         self._decoder = WaryDecoder()
         self._waiting: deque[Iterator[Message | None]] = deque()
+        self._turn_due = False
 
     def probe(self, method: str, params: list[Any]) -> None:
         """Ask for a sign of life. It is no pending call, so nothing waits for it."""
@@ -41,7 +42,7 @@ class GuardedPeer(Peer):
             self._transport.pause_reading()
         elif not self._take(messages):
             self._waiting.append(messages)
-            self._loop.call_soon(self._catch_up)
+            self._read_on()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._waiting.clear()
@@ -58,16 +59,19 @@ class GuardedPeer(Peer):
         self._read_on()
 
     def _read_on(self) -> None:
-        if not (self._paused or self._waiting or self._transport.is_closing()):
+        if self._paused or self._turn_due or self._transport.is_closing():
+            return
+        if self._waiting:
+            self._turn_due = True
+            self._loop.call_soon(self._catch_up)
+        else:
             self._transport.resume_reading()
 
     def _catch_up(self) -> None:
-        if self._waiting and not self._fault:
-            if self._take(self._waiting[0]):
-                self._waiting.popleft()
-            if self._waiting:
-                self._loop.call_soon(self._catch_up)
-            self._read_on()
+        self._turn_due = False
+        if self._waiting and not self._paused and self._take(self._waiting[0]):
+            self._waiting.popleft()
+        self._read_on()
 
     def _take(self, messages: Iterator[Message | None]) -> bool:
         """Take one turn's worth. Returns whether that was all."""
