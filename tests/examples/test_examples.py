@@ -50,3 +50,11 @@ def test_the_game_rolls_through_the_dice_api(bot):
     with pytest.raises(PluginFailed, match="Roll 1 to 20 dice"):
         bot.say("/roll 99d6")
     assert bot.sent[-1]["processed_plain_text"].startswith("No dice:")
+
+
+def test_only_the_reminders_that_are_due_are_delivered_and_only_once(bot):
+    bot.add(PLUGINS / "reminders")
+    bot.say("/remind 0 tea")
+    bot.say("/remind 60 dinner")
+    bot.reload()
+    assert (bot.run_job("deliver"), bot.run_job("deliver")) == (["Reminder: tea"], [])
