@@ -6,6 +6,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from plugbay_host.plugins.kinds import KEYS
 from plugbay_host.plugins.manifest import DESCRIPTIVE_KEYS, ManifestDocument
 from plugbay_host.settings import Settings
 from plugbay_sdk.capabilities import CAPABILITIES
@@ -36,7 +37,7 @@ def settings_schema() -> dict[str, Any]:
 def manifest_schema() -> dict[str, Any]:
     schema = _schema(ManifestDocument, "A Plugbay plugin's _manifest.json")
     properties = schema["properties"]
-    properties |= {key: {} for key in sorted(DESCRIPTIVE_KEYS - properties.keys())}
+    properties |= {key: {} for key in sorted((DESCRIPTIVE_KEYS | KEYS) - properties.keys())}
     properties["manifest_version"] = {"const": 2}
     properties["capabilities"]["items"] = {"type": "string", "enum": sorted(CAPABILITIES)}
     schema["$defs"]["_Provider"]["additionalProperties"] = True

@@ -36,6 +36,7 @@ from plugbay_host.models.requests import Client
 from plugbay_host.models.service import Models
 from plugbay_host.operations.service import Operations
 from plugbay_host.operations.surface import Surface
+from plugbay_host.routing import schemas
 from plugbay_host.routing.apis import Apis
 from plugbay_host.routing.background_work import BackgroundWork
 from plugbay_host.routing.catalog import Catalog
@@ -182,6 +183,7 @@ class Host:
             background=self._background,
             publisher=self._catalog,
             capabilities=self.capabilities.serve,
+            schemas=schemas,
         )
         fleet = Fleet(services, self._catalog.plugins)
         self._running = fleet, stack

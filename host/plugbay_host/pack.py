@@ -16,7 +16,6 @@ from plugbay_host.documents import decode
 from plugbay_host.errors import PlugbayError
 from plugbay_host.files import read_file, write_atomically
 from plugbay_host.plugins.install.unpack import MAX_ARCHIVE_BYTES, MAX_FILES
-from plugbay_host.plugins.manifest import MANIFEST_NAME
 from plugbay_host.plugins.snapshot import ENTRY_POINT, MAX_DEPTH, Snapshot, take_snapshot
 
 _MAX_IGNORE_BYTES = 2**20
@@ -66,7 +65,7 @@ def gather(folder: Path, *, without: Path | None = None) -> Contents:
     root = folder.resolve()
     contents = Contents(take_snapshot(root))
     _walk(root, _rules_above(root), contents, without.resolve() if without else None)
-    for name in (ENTRY_POINT, MANIFEST_NAME):
+    for name in (ENTRY_POINT, contents.snapshot.manifest.file):
         if why := contents.left_out.get(name):
             raise PackError(f"{root / name}: would be left out ({why}), and the plugin needs it.")
     return contents

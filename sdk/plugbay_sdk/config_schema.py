@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, TypeGuard, get_args, get_origin
 from pydantic import BaseModel, ConfigDict
 from pydantic.fields import FieldInfo
 
-_WIDGETS = {
+WIDGETS = {
     "boolean": "switch",
     "integer": "number",
     "number": "number",
@@ -114,7 +114,7 @@ def _field(name: str, field: FieldInfo, default: Any, position: int) -> dict[str
         "required": field.is_required(),
         "choices": None,
         **_selection(field.annotation),
-        "ui_type": hints.get("x-widget") or _WIDGETS[kind],
+        "ui_type": hints.get("x-widget") or WIDGETS[kind],
         "min": _bound(field, "ge"),
         "max": _bound(field, "le"),
         "label": hints.get("label") or name,

@@ -6,7 +6,7 @@ import signal
 import socket
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack
+from contextlib import AsyncExitStack, ExitStack
 from enum import StrEnum
 from pathlib import Path
 from time import monotonic
@@ -14,21 +14,21 @@ from typing import TYPE_CHECKING, Any, Final, Protocol
 
 import anyio
 
+from plugbay_host.errors import PlugbayError
 from plugbay_host.logs import PluginLogs
 from plugbay_host.plugins.environments import Environment
 from plugbay_host.plugins.snapshot import Snapshot
 from plugbay_host.runtime.allowance import Allowance
 from plugbay_host.runtime.cause import Cause, current_cause
 from plugbay_host.runtime.components import Component, ComponentKey
+from plugbay_host.runtime.host_peer import HostPeer
 from plugbay_host.runtime.launchers import Launch, Process
 from plugbay_host.runtime.meter import Meter
 from plugbay_host.runtime.output import OutputPipe
 from plugbay_host.runtime.pulse import Pulse
 from plugbay_host.runtime.transcript import Transcript
 from plugbay_host.settings.limits import Limits
-from plugbay_runner import system
 from plugbay_runner.start import Descriptors
-from plugbay_runner.wire import GuardedPeer
 from plugbay_runner.wire.guarded import MAX_HELD_BYTES
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
@@ -119,7 +119,14 @@ class Generation:
         self.warn = self.transcript.warn
         self._owner = owner
         self._capabilities = capabilities
-        self._peer = GuardedPeer(self)
+        self.peer = self._peer = HostPeer(self)
+        # As `Peer.request`. A kind of plugin may put a mediator in between.
+        self.send: Callable[..., Awaitable[Any]] = self._peer.request
+        # What was made for it, and goes when it does.
+        self.resources = AsyncExitStack()
+        # The processes that serve beside its runner, such as MCP servers.
+        self.other_pids: set[int] = set()
+        self._process: Process | None = None
         self.pulse = Pulse(self, self._peer)
         self._max_in_flight = self.limits.calls_in_flight
         self._pipes: list[OutputPipe] = []
@@ -141,17 +148,15 @@ class Generation:
                     await asyncio.shield(exited)
                 finally:
                     # Also takes whatever the plugin started and left running.
-                    system.kill_group(process.pid)
+                    process.kill()
                     code = await exited
                 for pipe in self._pipes:
                     await pipe.drain()
-        except OSError as error:
+        except (OSError, PlugbayError) as error:
             self.ending = f"could not be started ({error})"
         finally:
             self.ending = self.ending or _describe_exit(code)
-            self.transcript.report_dropped()
-            self.enter(Phase.ENDED)
-            self._gone.set()
+            await self.release()
             if not connected.done():
                 connected.set_exception(self.death())
 
@@ -172,13 +177,25 @@ class Generation:
             process = await launcher.launch(
                 Descriptors(their_wire.fileno(), pipes[0].writer, pipes[1].writer, lifeline)
             )
-        self.pid = process.pid
+        self._process, self.pid = process, process.pid
         if self._owner:
             self._owner.runners.add(self)
             ours.callback(self._owner.runners.discard, self)
         if self.ending:
-            system.kill_group(process.pid)
+            process.kill()
         return process
+
+    async def release(self) -> None:
+        """The end of `run`, and all of it if there will be no process to wait for."""
+        self.enter(Phase.ENDED)
+        try:
+            with anyio.CancelScope(shield=True):
+                await self.resources.aclose()
+        except (OSError, PlugbayError) as error:
+            self.log("error", f"What it used could not all be removed: {error}")
+        finally:
+            self.transcript.report_dropped()
+            self._gone.set()
 
     def abandon(self) -> None:
         """In place of `run`: there will be no process to wait for."""
@@ -189,8 +206,8 @@ class Generation:
         """End the process now. `why` completes the sentence "The runner ..."."""
         if not self._gone.is_set():
             self.ending = self.ending or why
-            if self.pid:
-                system.kill_group(self.pid)
+            if self._process:
+                self._process.kill()
 
     async def end(self, *, gracefully: bool = False) -> None:
         """Return once the process is gone, and its ports and locks with it."""
@@ -233,7 +250,7 @@ class Generation:
         step = trace.begin(component, self.number, cause.depth) if cause and trace else None
         started = monotonic()
         try:
-            return await self._peer.request("invoke", params, timeout, cause)
+            return await self.send("invoke", params, timeout, cause)
         except CallFailed as error:
             self.meter.errors += 1
             failure = await self._explain(error, f"{component.type.lower()} {component.full_name}", timeout)
@@ -249,7 +266,7 @@ class Generation:
     async def request(self, method: str, params: list[Any], timeout: float, doing: str) -> Any:
         """Any other method of the protocol. `doing` names it in errors."""
         try:
-            answer = self._peer.request(method, params, timeout)
+            answer = self.send(method, params, timeout)
             if method in ("start", "stop"):
                 self.lifecycle_call = self._peer.last_id
             return await answer

@@ -20,7 +20,7 @@ from plugbay_host.plugins.install.exchange import Exchange
 from plugbay_host.plugins.install.receipts import Receipt, read_receipt
 from plugbay_host.plugins.install.staging import Staged, Staging
 from plugbay_host.plugins.install.tree import InstallError
-from plugbay_host.plugins.manifest import parse_manifest, read_manifest
+from plugbay_host.plugins.kinds import manifest_of
 from plugbay_host.plugins.snapshot import take_snapshot
 from plugbay_host.runtime import lifecycle
 from plugbay_host.runtime.configuration import ConfigData, Configuration
@@ -246,7 +246,7 @@ class Installer:
             if serving is None:  # Otherwise the swap takes back what it writes to the config.
                 with suppress(ConfigError):
                     old_config = await run_sync(config.raw)
-            manifest = parse_manifest(await run_sync(read_manifest, staged.files), folder)
+            manifest = await run_sync(lambda: manifest_of(staged.files, placed_at=folder))
             await run_sync(lambda: change.begin(staged.files, _being_written(serving, folder)))
             # The operator agreed to the staged files, which no plugin can have edited.
             await permissions.accept(manifest, folder.name)

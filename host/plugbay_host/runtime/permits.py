@@ -13,7 +13,8 @@ from pydantic import BaseModel, Field
 from plugbay_host.errors import PlugbayError, ReloadFailed
 from plugbay_host.home import Home
 from plugbay_host.plugins.discovery import Found
-from plugbay_host.plugins.manifest import Manifest, parse_manifest, read_manifest
+from plugbay_host.plugins.kinds import manifest_of
+from plugbay_host.plugins.manifest import Manifest
 from plugbay_host.plugins.permissions import beyond
 from plugbay_host.plugins.snapshot import Snapshot
 from plugbay_host.plugins.system_paths import around
@@ -108,7 +109,7 @@ class Permits:
         await self._grants.save(snapshot.manifest.id, grants)
 
     async def _change_id(self, found: Found) -> None:
-        manifest = parse_manifest(await asyncio.to_thread(read_manifest, found.folder), found.folder)
+        manifest = await asyncio.to_thread(manifest_of, found.folder)
         if rival := (await self._fleet.listing()).get(manifest.id):
             raise PlugbayError(f"The id {manifest.id!r} belongs to {rival.folder}. Remove that plugin first.")
         await self._permissions.accept(manifest, found.folder.name)

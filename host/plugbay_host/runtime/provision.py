@@ -1,6 +1,8 @@
-"""Getting one plugin's environment: with progress for the status, and a way to give up."""
+"""Getting what one plugin needs, such as its environment: with progress for the status, and a way to give up."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TypeVar
 
 import anyio
 
@@ -8,22 +10,27 @@ from plugbay_host.errors import PlugbayError
 from plugbay_host.plugins.environments import Environment, Environments
 from plugbay_host.plugins.snapshot import Snapshot
 
+_T = TypeVar("_T")
+
 
 class Provision:
     def __init__(self, environments: Environments, log: Callable[[str, str], None]) -> None:
-        # The step under way, while packages are being installed.
+        # The step under way, during an install or a build.
         self.progress: str | None = None
         self._environments = environments
         self._log = log
         self._running = anyio.CancelScope()
 
     async def environment_for(self, snapshot: Snapshot) -> Environment | None:
+        return await self.run("the install of its packages", partial(self._environments.provide, snapshot))
+
+    async def run(self, what: str, work: Callable[[Callable[[str], None]], Awaitable[_T]]) -> _T:
         try:
             with anyio.CancelScope() as self._running:
-                return await self._environments.provide(snapshot, self._advance)
+                return await work(self._advance)
         finally:
             self.progress = None
-        raise PlugbayError("the install of its packages was interrupted by a stop or a crash")
+        raise PlugbayError(f"{what} was interrupted by a stop or a crash")
 
     def give_up(self) -> None:
         """An install can take minutes, and a stop or a restart must not wait for it."""

@@ -43,8 +43,8 @@ def requirements_of(snapshot: Snapshot) -> Needs:
         listed, warnings = parse_requirements(snapshot.requirements_data, snapshot.folder / REQUIREMENTS_NAME)
     declared = list(_applicable(listed, snapshot))
     imports = {}
-    if any(map(_WORTH_PARSING.search, snapshot.sources.values())):
-        imports = outside_imports(snapshot.sources, snapshot.folder.name)
+    if any(map(_WORTH_PARSING.search, snapshot.modules.values())):
+        imports = outside_imports(snapshot.modules, snapshot.folder.name)
     supplied = {
         KNOWN_IMPORTS[top]
         for module, guarded in imports.items()

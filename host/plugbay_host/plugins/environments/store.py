@@ -194,15 +194,15 @@ class Environments:
 
     def _unused(self, keys: set[str]) -> set[str]:
         unused = set(keys)
-        for path in (*self._home.snapshots.glob("*/*.snapshot"), *self._home.plugins.glob("[!.]*/plugin.py")):
+        for path in (*self._home.snapshots.glob("*/*.snapshot"), *self._home.plugins.glob("[!.]*/")):
             with suppress(PlugbayError):
                 if unused and (key := self._recipe_at(path).key):
                     unused.discard(key)
         return unused
 
     def _recipe_at(self, path: Path) -> Recipe:
-        if path.suffix == ".py":
-            return self._work_out(take_snapshot(path.parent))
+        if path.is_dir():
+            return self._work_out(take_snapshot(path))
         return self._recipes.get(path.stem) or self._work_out(
             SnapshotStore(path.parent).load(path.stem, self._home.plugins / path.parent.name)
         )

@@ -8,6 +8,7 @@ from packaging.utils import canonicalize_name
 
 from plugbay_host.plugins.environments import Needs
 from plugbay_host.plugins.install.receipts import Asks
+from plugbay_host.plugins.kinds import KINDS
 from plugbay_host.plugins.snapshot import Snapshot
 
 _MAX_HOSTS = 50
@@ -23,7 +24,9 @@ def asks_of(snapshot: Snapshot, needs: Needs) -> Asks:
     return Asks(
         capabilities=sorted(snapshot.manifest.capabilities),
         packages=list(needs.packages),
-        network=any(map(_NETWORK.search, snapshot.sources.values())),
+        # A program in another language cannot be read for it.
+        network=any(KINDS[kind].bulky for kind in snapshot.manifest.kinds)
+        or any(map(_NETWORK.search, snapshot.modules.values())),
     )
 
 
