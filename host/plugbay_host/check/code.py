@@ -8,7 +8,6 @@ from contextlib import suppress
 
 from plugbay_host.check.report import Place
 from plugbay_host.plugins.environments.imports import trace_imports
-from plugbay_host.plugins.manifest import MANIFEST_NAME
 from plugbay_host.plugins.snapshot import ENTRY_POINT, Snapshot
 from plugbay_host.runtime.components import Component
 
@@ -23,7 +22,8 @@ class Code:
         self.trees: dict[str, ast.Module] = {}
         self.unparsed: dict[str, SyntaxError] = {}
         with warnings.catch_warnings(action="ignore"):
-            files, self.imports = trace_imports(snapshot.sources, snapshot.folder.name)
+            modules = snapshot.modules
+            files, self.imports = trace_imports(modules, snapshot.folder.name) if modules else (set(), [])
             for file in sorted(files, key=lambda file: (file != ENTRY_POINT, file)):
                 try:
                     with suppress(ValueError, RecursionError, MemoryError):
@@ -40,7 +40,9 @@ class Code:
         return ((file, node) for file, tree in self.trees.items() for node in ast.walk(tree))
 
     def definition(self, name: str) -> Place:
-        return self._definitions.get(name) or Place(ENTRY_POINT)
+        return self._definitions.get(name) or (
+            Place(ENTRY_POINT) if ENTRY_POINT in self.snapshot.modules else self.in_manifest(name)
+        )
 
     def declaration(self, component: Component) -> Place:
         return self.definition(component.handler or component.name)
@@ -48,4 +50,4 @@ class Code:
     def in_manifest(self, text: str) -> Place:
         """The first line that has `text` as a key or a value."""
         before, found, _ = (self.snapshot.manifest_data or b"").partition(json.dumps(text).encode())
-        return Place(MANIFEST_NAME, before.count(b"\n") + 1 if found else None)
+        return Place(self.snapshot.manifest.file, before.count(b"\n") + 1 if found else None)

@@ -8,7 +8,7 @@ from pathlib import Path
 from plugbay_host.check.code import Code
 from plugbay_host.check.report import Problem, Severity
 from plugbay_host.plugins.config_file import CONFIG_NAME
-from plugbay_host.plugins.manifest import CLAIMED_VERSIONS, MANIFEST_NAME
+from plugbay_host.plugins.manifest import CLAIMED_VERSIONS
 from plugbay_host.routing.patterns import THREAD_SECONDS, BadPattern, Pattern
 from plugbay_host.runtime.components import Component
 from plugbay_host.runtime.generation import Generation
@@ -25,7 +25,7 @@ _LOOKS_AT_NEXT = re.compile(r"\\[bB]")
 
 def manifest_problems(code: Code) -> Iterator[Problem]:
     for warning in code.snapshot.manifest.warnings:
-        message = warning.removeprefix(f"{code.snapshot.folder / MANIFEST_NAME}: ")
+        message = warning.removeprefix(f"{code.snapshot.folder / code.snapshot.manifest.file}: ")
         key = message.partition(":")[0]
         # A range of MaiBot versions says nothing about how the plugin fares here.
         if key not in CLAIMED_VERSIONS:

@@ -9,17 +9,9 @@ from types import MappingProxyType
 
 from plugbay_host.home import Home
 from plugbay_host.plugins.config_file import ConfigError, ConfigFile, enabled_in
-from plugbay_host.plugins.manifest import (
-    MANIFEST_NAME,
-    Manifest,
-    ManifestError,
-    parse_manifest,
-    read_manifest,
-)
+from plugbay_host.plugins.kinds import MARKERS, manifest_from, papers_of
+from plugbay_host.plugins.manifest import Manifest, ManifestError
 from plugbay_host.plugins.snapshot import ENTRY_POINT, is_source
-
-# A folder with any of these holds a plugin, though perhaps a broken one.
-MARKERS = (MANIFEST_NAME, ENTRY_POINT)
 
 
 @dataclass(frozen=True)
@@ -56,6 +48,7 @@ def discover(home: Home, known: Mapping[Path, str] = MappingProxyType({})) -> di
 
 
 def is_plugin_folder(folder: Path) -> bool:
+    """Whether it holds a plugin, though perhaps a broken one."""
     return any((folder / marker).exists() for marker in MARKERS)
 
 
@@ -74,20 +67,22 @@ def _inspect(folder: Path, pinned: str | None) -> Found | None:
     try:
         if not folder.is_dir():
             return None
-        data = read_manifest(folder)
-        has_code = (folder / ENTRY_POINT).exists()
-        if data is None and not has_code and not pinned:
+        papers = papers_of(folder)
+        if papers.data is None and not papers.markers and not pinned:
             if nested := next(folder.glob(f"*/{ENTRY_POINT}"), None):
                 hint = f"{nested}: is one folder too deep. Move {nested.parent.name!r} to {folder.parent}."
                 return Found(fallback_id, folder, error=hint)
             return None
-        manifest = parse_manifest(data, folder)
+        manifest = manifest_from(papers, folder)
     except ManifestError as error:
         return Found(pinned or error.plugin_id or fallback_id, folder, error=str(error))
     except OSError as error:
         return Found(fallback_id, folder, error=f"{folder}: {error.strerror}. Let the host read it.")
-    if not has_code:
-        problem = f"{folder}: there is no {ENTRY_POINT}. Put the plugin's code in a file of that name."
+    if not manifest.kinds:
+        problem = (
+            f"{folder}: there is no {ENTRY_POINT}. Put the plugin's code in a file of that name, "
+            "or name a `command` in its manifest."
+        )
         return Found(pinned or manifest.id, folder, error=problem)
     if pinned and manifest.id != pinned:
         problem = (

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -20,6 +20,7 @@ from plugbay_sdk.capabilities import CAPABILITIES
 
 MANIFEST_NAME = "_manifest.json"
 MAX_MANIFEST_BYTES = 2**20
+PYTHON = "python"
 # The MaiBot versions whose behaviour Plugbay offers.
 CLAIMED_VERSIONS = {"host_application": Version("1.3.15"), "sdk": Version("2.16.0")}
 
@@ -57,6 +58,14 @@ class Manifest:
     is_adapter: bool = False
     swap: Swap = "auto"
     warnings: list[str] = field(default_factory=list)
+    # A JSON Schema of its settings, for a plugin that has no Python config model.
+    config_schema: dict[str, Any] | None = None
+    # The file that it was read from, and that file's content.
+    file: str = MANIFEST_NAME
+    document: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    # The names of its kinds, its runner's first, and what each has read for its launcher.
+    kinds: tuple[str, ...] = (PYTHON,)
+    specs: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
 class _Entry(BaseModel):
@@ -106,33 +115,39 @@ class ManifestDocument(_Entry):
     dependencies: list[_Dependency] = Field(default=[], description="Plugins and packages that it needs.")
     llm_providers: list[_Provider] = Field(default=[], description="One for each @LLMProvider in the code.")
     swap: Swap = Field(default="auto", description="How a new version takes over.")
+    config_schema: dict[str, Any] | None = Field(default=None, description="A JSON Schema of its settings.")
 
     @field_validator("id")
     @classmethod
     def _is_safe(cls, plugin_id: str) -> str:
-        if not _ID.fullmatch(plugin_id):
-            raise ValueError('should be up to 128 letters, digits, "_", "." and "-", such as "acme.echo"')
-        return plugin_id
+        return checked_id(plugin_id)
 
 
-def read_manifest(folder: Path) -> bytes | None:
+def checked_id(plugin_id: str) -> str:
+    """Raises ValueError. Every format of manifest must use it, because an id names folders."""
+    if not _ID.fullmatch(plugin_id):
+        raise ValueError('should be up to 128 letters, digits, "_", "." and "-", such as "acme.echo"')
+    return plugin_id
+
+
+def read_manifest(folder: Path, name: str = MANIFEST_NAME) -> bytes | None:
     try:
-        return read_file(folder / MANIFEST_NAME, MAX_MANIFEST_BYTES)
+        return read_file(folder / name, MAX_MANIFEST_BYTES)
     except FileNotFoundError:
         return None
     except UnreadableFile as error:
         raise ManifestError(str(error)) from None
 
 
-def parse_manifest(data: bytes | None, folder: Path) -> Manifest:
-    """`data` is None for a folder without a manifest."""
+def parse_manifest(data: bytes | None, folder: Path, other_keys: Collection[str] = ()) -> Manifest:
+    """What all kinds share. `data` is None for a folder without a manifest."""
     if data is None:
         if not folder.name.isprintable() or folder.name in ("", ".."):
             raise ManifestError(f"{str(folder)!r}: the folder's name cannot be a plugin id. Rename it.")
         return Manifest(id=folder.name, name=folder.name, capabilities=frozenset(CAPABILITIES))
 
     path = folder / MANIFEST_NAME
-    raw = _parse_json(data, path)
+    raw = parse_json(data, path)
     readable_id = match[0] if (match := _ID.fullmatch(_text(raw.get("id")))) else None
     if problem := _format_problem(raw):
         raise ManifestError(f"{path}: {problem}", readable_id)
@@ -158,7 +173,9 @@ def parse_manifest(data: bytes | None, folder: Path) -> Manifest:
         llm_client_types=frozenset(provider.client_type for provider in document.llm_providers),
         is_adapter=_text(raw.get("plugin_type") or raw.get("type")).lower() == "adapter",
         swap=document.swap,
-        warnings=[f"{path}: {warning}" for warning in islice(_warnings(document, raw), MAX_REPORTED)],
+        warnings=[f"{path}: {text}" for text in islice(_warnings(document, raw, other_keys), MAX_REPORTED)],
+        config_schema=document.config_schema,
+        document=raw,
     )
 
 
@@ -179,7 +196,7 @@ def parse_package(text: str) -> Requirement | None:
     return requirement if is_plain and requirement.url is None else None
 
 
-def _parse_json(data: bytes, path: Path) -> dict[str, Any]:
+def parse_json(data: bytes, path: Path) -> dict[str, Any]:
     text = decode(data, path, ManifestError)
     try:
         raw = json.loads(text)
@@ -214,7 +231,7 @@ def _format_problem(raw: dict[str, Any]) -> str | None:
     return "manifest_version: Plugbay reads version 2. Set it to 2, or upgrade Plugbay."
 
 
-def _warnings(document: ManifestDocument, raw: dict[str, Any]) -> Iterator[str]:
+def _warnings(document: ManifestDocument, raw: dict[str, Any], other_keys: Collection[str]) -> Iterator[str]:
     for key, claimed in CLAIMED_VERSIONS.items():
         if isinstance(bounds := raw.get(key), dict):
             low, high = (parse_version(bounds.get(bound)) for bound in ("min_version", "max_version"))
@@ -225,7 +242,7 @@ def _warnings(document: ManifestDocument, raw: dict[str, Any]) -> Iterator[str]:
                 )
     if parse_version(document.version) is None:
         yield 'version: no plugin can depend on a range of it. Write it like "1.2.3".'
-    known_keys = DESCRIPTIVE_KEYS | ManifestDocument.model_fields.keys()
+    known_keys = {*DESCRIPTIVE_KEYS, *ManifestDocument.model_fields, *other_keys}
     for key in raw:
         if key not in known_keys:
             yield f"unknown key {key!r}. {suggest(key, known_keys)}"

@@ -22,7 +22,11 @@ _ORPHAN_POLL = 0.05
 
 class Process(Protocol):
     @property
-    def pid(self) -> int: ...
+    def pid(self) -> int | None:
+        """None if it is no process of this machine."""
+
+    def kill(self) -> None:
+        """End it now, and whatever it started. It may be gone already."""
 
     async def wait(self) -> int | None:
         """Return once the process and its descendants are gone, with its exit code if anybody saw it."""
@@ -33,9 +37,16 @@ class Launcher(Protocol):
         """Start a confined runner with copies of these descriptors."""
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(Protocol):
     """One runner's start, lacking only its descriptors."""
+
+    async def launch(self, descriptors: Descriptors) -> Process:
+        """The descriptors are closed afterwards, so keep copies. Raises OSError or a PlugbayError."""
+
+
+@dataclass(frozen=True)
+class Confined:
+    """The launch of a process in the sandbox."""
 
     launcher: Launcher
     order: Order
@@ -122,6 +133,9 @@ class _Warded:
             channel.close()
             raise
         return cls(pid, reports, channel, warden)
+
+    def kill(self) -> None:
+        system.kill_group(self.pid)
 
     async def wait(self) -> int | None:
         try:

@@ -1,8 +1,10 @@
 """The steps of one generation's life. `swap` puts those of two generations in order."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, Protocol, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -10,11 +12,12 @@ from plugbay_host.errors import PlugbayError
 from plugbay_host.plugins.environments.needs import is_maibot
 from plugbay_host.runtime.components import BadDeclaration, parse_components
 from plugbay_host.runtime.generation import Generation, Phase
-from plugbay_host.runtime.launchers import Launch, Spawner
+from plugbay_host.runtime.kinds.launching import launch_of
+from plugbay_host.runtime.kinds.start import Start
+from plugbay_host.runtime.launchers import Launch
+from plugbay_host.runtime.provision import Provision
 from plugbay_host.runtime.services import Services
-from plugbay_runner.sandbox import unenforced
 from plugbay_runner.session import LoadRequest
-from plugbay_runner.start import Order
 from plugbay_runner.wire import PROTOCOL_VERSION
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
@@ -48,8 +51,19 @@ class _Loaded(BaseModel):
     subscriptions: list[str] = []
 
 
+class Keeper(Protocol):
+    """Whoever will publish a generation. One that is only inspected has none."""
+
+    provision: Provision
+
+    @property
+    def is_vacant(self) -> bool: ...
+
+    def republish(self) -> None: ...
+
+
 async def prepare(
-    generation: Generation, config: dict[str, Any] | None, services: Services
+    generation: Generation, config: dict[str, Any] | None, services: Services, keeper: Keeper | None = None
 ) -> AcceptedConfig:
     """Start the runner and import the plugin, up to and not including `on_load`."""
     home, limits = services.home, services.settings.runtime
@@ -59,17 +73,16 @@ async def prepare(
         data_dir=str(home.data_dir(generation.plugin_id)),
         temp_dir=str(home.temp_dir(generation.plugin_id)),
         packages=str(generation.environment.path) if generation.environment else None,
-        sources=generation.snapshot.sources,
+        sources=generation.snapshot.modules,
         config=config,
         capability_timeout=limits.capability_timeout,
         debug_port=services.settings.for_plugin(generation.plugin_id).debug_port,
     )
+    provision = keeper.provision if keeper else Provision(services.environments, generation.log)
     try:
-        for warning in (await services.environments.needs(generation.snapshot)).warnings:
-            generation.warn(warning)
-        launch = await _launch_of(generation, services)
+        launch = await provision.run("its preparation", partial(_launch_of, generation, services, keeper))
     except BaseException:
-        generation.abandon()
+        await generation.release()
         raise
     connected = asyncio.get_running_loop().create_future()
     services.background.spawn(_run(generation, launch, services, connected))
@@ -96,18 +109,14 @@ async def prepare(
     return loaded.config
 
 
-async def _launch_of(generation: Generation, services: Services) -> Launch:
-    environment = generation.environment
+async def _launch_of(
+    generation: Generation, services: Services, keeper: Keeper | None, progress: Callable[[str], None]
+) -> Launch:
+    for warning in (await services.environments.needs(generation.snapshot)).warnings:
+        generation.warn(warning)
     await services.permissions.admit(generation.snapshot)
-    policy = await services.permissions.policy_for(
-        generation.snapshot, environment.path if environment else None
-    )
-    if gaps := unenforced(policy):
-        generation.warn(f"This system cannot enforce the sandbox's rules on: {'; '.join(gaps)}.")
-    if environment and environment.replaces:
-        # A forked runner already has the host's versions of its libraries in memory.
-        return Launch(Spawner(), Order(generation.plugin_id, policy, str(environment.path)))
-    return Launch(services.launcher, Order(generation.plugin_id, policy))
+    republish, alone = (keeper.republish, keeper.is_vacant) if keeper else (lambda: None, False)
+    return await launch_of(Start(generation, services, progress, republish, alone))
 
 
 async def _run(

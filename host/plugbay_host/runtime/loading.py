@@ -66,6 +66,13 @@ class Loader:
         self._owner = owner
         self._on_change = on_change
 
+    @property
+    def is_vacant(self) -> bool:
+        return self.slot.current is None or self.slot.current.phase is Phase.ENDED
+
+    def republish(self) -> None:
+        self._on_change()
+
     async def from_disk(self, *, despite_rollback: bool) -> None:
         self.tried = None
         config = await self.read_config()
@@ -99,7 +106,7 @@ class Loader:
                 number, snapshot, services.logs, services.capabilities, self._owner, environment
             )
             try:
-                accepted = await lifecycle.prepare(candidate, config, services)
+                accepted = await lifecycle.prepare(candidate, config, services, self)
                 await self.config.complete(candidate, accepted)
                 if not accepted.enabled:
                     raise MustNotRun(State.DISABLED)
@@ -109,7 +116,8 @@ class Loader:
             return candidate
 
         await services.permissions.admit(snapshot)  # Before anything is installed for it.
-        environment = await self.provision.environment_for(snapshot)
+        runs_here = services.placement_of(snapshot.manifest) is None
+        environment = await self.provision.environment_for(snapshot) if runs_here else None
         try:
             await self._neighbours.await_dependencies(snapshot.manifest)
         except MustNotRun as why:

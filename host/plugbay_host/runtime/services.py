@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from pathlib import Path
+from shutil import rmtree
+from typing import TYPE_CHECKING, Any, Protocol
 
 from plugbay_host.plugins.environments import Environments
 from plugbay_host.plugins.permissions import Permissions
@@ -11,8 +13,10 @@ from plugbay_host.plugins.permissions import Permissions
 if TYPE_CHECKING:
     from plugbay_host.home import Home
     from plugbay_host.logs import PluginLogs
+    from plugbay_host.plugins.manifest import Manifest
     from plugbay_host.runtime.background import Background
     from plugbay_host.runtime.generation import CapabilityServer, Generation
+    from plugbay_host.runtime.kinds.start import Placement
     from plugbay_host.runtime.launchers import Launcher
     from plugbay_host.runtime.plugin import Plugin
     from plugbay_host.settings import Settings
@@ -29,6 +33,15 @@ class Publisher(Protocol):
         """The plugin's state or its current generation has changed."""
 
 
+class Schemas(Protocol):
+    """Whoever can apply a JSON Schema that a plugin wrote, in a bounded time."""
+
+    def usable_schema(self, schema: dict[str, Any]) -> dict[str, Any]:
+        """Raises ValueError."""
+
+    def problems(self, schema: dict[str, Any], value: Any) -> list[str]: ...
+
+
 @dataclass(frozen=True, slots=True)
 class Services:
     home: Home
@@ -39,9 +52,20 @@ class Services:
     background: Background
     publisher: Publisher
     capabilities: CapabilityServer
+    schemas: Schemas
+    placements: list[Placement] = field(default_factory=list)
     environments: Environments = field(init=False)
     permissions: Permissions = field(init=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "environments", Environments(self.home, self.settings))
         object.__setattr__(self, "permissions", Permissions(self.home, self.records.grants))
+        rmtree(self.trees, ignore_errors=True)  # A killed host's.
+
+    @property
+    def trees(self) -> Path:
+        """Where snapshots are unpacked for the programs that run from them."""
+        return self.home.state / "trees"
+
+    def placement_of(self, manifest: Manifest) -> Placement | None:
+        return next((placement for placement in self.placements if placement.takes(manifest)), None)

@@ -8,7 +8,7 @@ from typing import Final
 
 from plugbay_host.home import Home
 from plugbay_host.logs import get_logger
-from plugbay_host.plugins.discovery import MARKERS
+from plugbay_host.plugins.kinds import MARKERS
 from plugbay_host.plugins.snapshot import is_source
 from plugbay_host.runtime.background import Background
 from plugbay_host.runtime.fleet import Fleet
@@ -113,7 +113,8 @@ class Watcher:
 def _sources(folder: Path, changed: set[Path]) -> Iterator[Path]:
     for path in changed:
         # A package that is moved in or out is reported as one change, to its directory.
-        if is_source(folder, path) or (
-            not path.suffix and not path.is_file() and is_source(folder, path / "a.py")
+        may_be_folder = not (path.suffix or path.is_file())
+        if (may_be_folder and is_source(folder, path, is_folder=True)) or (
+            not path.is_dir() and is_source(folder, path)
         ):
             yield path

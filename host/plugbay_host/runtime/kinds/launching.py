@@ -1,0 +1,34 @@
+"""From a generation's kinds to its runner."""
+
+from pkgutil import resolve_name
+
+from plugbay_host.plugins.kinds import KINDS
+from plugbay_host.plugins.manifest import PYTHON
+from plugbay_host.runtime.kinds.in_host import InHostRunner
+from plugbay_host.runtime.kinds.mediator import Mediator
+from plugbay_host.runtime.kinds.schema_config import SchemaConfig
+from plugbay_host.runtime.kinds.start import KindLauncher, Start
+from plugbay_host.runtime.launchers import Launch
+
+
+async def launch_of(start: Start) -> Launch:
+    generation, services = start.generation, start.services
+    first, *others = generation.manifest.kinds
+    placement = services.placement_of(generation.manifest)
+    runner = await _prepared(placement.launch if placement else resolve_name(KINDS[first].launcher), start)
+    beside = []
+    for kind in others:
+        companion = await _prepared(resolve_name(KINDS[kind].launcher), start)
+        assert isinstance(companion, InHostRunner), f"The kind {kind} cannot serve beside code."
+        beside.append(companion)
+    if beside or first != PYTHON:
+        config = None if first == PYTHON else SchemaConfig(generation.snapshot, services.schemas)
+        generation.send = Mediator(generation.peer, beside, config).request
+    return runner
+
+
+async def _prepared(launcher: KindLauncher, start: Start) -> Launch:
+    launch = await launcher(start)
+    if isinstance(launch, InHostRunner):
+        start.generation.resources.push_async_callback(launch.close)
+    return launch
