@@ -165,10 +165,9 @@ class Bridge:
 
     async def _route(self, frame: Frame, call: _RouteRequest) -> dict[str, Any]:
         asked = Asked(call.method, call.path, call.query, call.headers, call.body, is_operator=True)
-        answer = await self._routes.answer(frame.plugin_id, asked)
         if call.method != "GET":
             self._audit(frame, "call_route", f"{call.method} {call.path}")
-        return dict(answer)
+        return dict(await self._routes.answer(frame.plugin_id, asked))
 
     async def _read_config(self, frame: Frame, _: _Params) -> dict[str, Any]:
         return (await self._operations.config.view(frame.plugin_id)).values
