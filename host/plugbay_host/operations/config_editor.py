@@ -87,6 +87,14 @@ class ConfigEditor:
             await plugin.jobs.run(_nothing)  # Jobs run in order, so the change has had its turn.
         return await self._view(plugin, form, warnings)
 
+    async def set_aside(self, plugin_id: str) -> ConfigView:
+        plugin = self._fleet[plugin_id]
+        async with self._saving:
+            await asyncio.to_thread(ConfigFile(plugin.found.folder).set_aside)
+        plugin.config_changed()
+        await plugin.jobs.run(_nothing)
+        return await self.view(plugin_id)
+
     async def _view(self, plugin: Plugin, form: _Form, warnings: list[str]) -> ConfigView:
         try:
             stored, revision = await asyncio.to_thread(self._read, ConfigFile(plugin.found.folder))

@@ -47,6 +47,15 @@ class ConfigFile:
         """The file's values, or {} without a file. Dates and times come as ISO text, for the wire."""
         return self._parse(self.raw() or b"")
 
+    def set_aside(self) -> None:
+        """Rename a file that cannot be read, so that nothing in it is lost."""
+        try:
+            self.read()
+        except ConfigError:
+            self.path.rename(f"{self.path}.unreadable-{datetime.datetime.now():%Y%m%d-%H%M%S}")
+        else:
+            raise ConfigError(f"{self.path}: can be read, so it stays. Change its values instead.")
+
     def restore(self, raw: bytes | None) -> None:
         """Put back what `raw()` returned."""
         if raw is None:
