@@ -19,9 +19,9 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 # MaiBot needs Python 3.12, and both sides must run on one version: make bench BENCH_PYTHON=python3.13
-BENCH_PYTHON ?= python3.12
+BENCH_PYTHON ?= $(shell $(BIN)/uv python find --system --no-python-downloads --no-project '>=3.12' || echo python3.12)
 PEERS ?= ../shared/peers
-bench:
+bench: $(READY)
 	@test -x .bench/plugbay/bin/pip || $(BENCH_PYTHON) -m venv .bench/plugbay
 	@test -x .bench/maibot/bin/pip || $(BENCH_PYTHON) -m venv .bench/maibot
 	@.bench/plugbay/bin/pip install --quiet --constraint requirements.lock --editable .
@@ -30,9 +30,9 @@ bench:
 		.bench/plugbay/bin/python bench/compare.py $(PEERS) .bench/maibot/bin/python $(BENCH_OPTIONS)'
 
 # Other people's plugins, offline and unprivileged: make corpus CORPUS=DIR [EXPECTED=FILE]. Some need Python 3.12.
-corpus:
+corpus: $(READY)
 	@test -d "$(CORPUS)" || { echo "Name a folder of plugins: make corpus CORPUS=DIR" >&2; exit 2; }
-	@test -x .bench/corpus/bin/pip || PYENV_VERSION=3.12 $(BENCH_PYTHON) -m venv .bench/corpus
+	@test -x .bench/corpus/bin/pip || $(BENCH_PYTHON) -m venv .bench/corpus
 	@.bench/corpus/bin/pip install --quiet --constraint requirements.lock --editable ".[render]" aiohttp pytest
 	@PYTHONPATH="$(CURDIR)/tests" .bench/corpus/bin/python corpus/run.py "$(CORPUS)" \
 		$(if $(EXPECTED),--expected "$(EXPECTED)") $(CORPUS_OPTIONS)
