@@ -2,6 +2,7 @@
 
 import asyncio
 import uuid
+from collections import deque
 from dataclasses import dataclass, field, replace
 from typing import Any, Final
 
@@ -24,6 +25,7 @@ from plugbay_host.store.chats import ChatRecord
 from plugbay_host.store.history import Span
 
 MAX_CANDIDATES: Final = 20
+MAX_HEARD: Final = 20
 
 log = get_logger()
 
@@ -36,11 +38,15 @@ class Demand:
     journey: Journey | None = None
     only_operators: bool = True
     candidates: list[dict[str, Any]] = field(default_factory=list)
+    heard: deque[str] = field(default_factory=lambda: deque(maxlen=MAX_HEARD))
     done: asyncio.Event = field(default_factory=asyncio.Event)
+    # Once done: whether the agent has spoken or chosen not to, and was not cut short by a failure.
+    settled: bool = False
     error: str | None = None
 
     def add_message(self, journey: Journey, trigger: str) -> None:
         self.only_operators &= journey.by_operator
+        self.heard.append(journey.message.get("processed_plain_text", ""))
         # A question to the bot stays the thing to answer, whatever is said after it.
         if trigger != "frequency" or self.trigger != "mention":
             self.journey, self.trigger = journey, trigger
@@ -94,6 +100,7 @@ class Conversation:
                 await self._start()
             if scene := await self._scene(demand):
                 await self._take_turn(scene, demand)
+            demand.settled |= demand.error is None
         except Exception:
             log.exception("The agent failed", chat=self.chat.id)
             demand.error = "The agent failed; the host's log has the details."
@@ -116,7 +123,7 @@ class Conversation:
         if demand.journey:
             message = demand.journey.message
             requester = Requester(self.chat, sender_of(message)["user_id"], demand.only_operators)
-            return Scene(self.chat, requester, demand.trigger, message)
+            return Scene(self.chat, requester, demand.trigger, message, heard=tuple(demand.heard))
         if not has_intents:
             return None
         requester = Requester(self.chat, self.chat.user_id)
@@ -148,6 +155,7 @@ class Conversation:
                 outcome = await turn.run()
         except PlugbayError as error:
             outcome, demand.error = "failed", f"The agent could not answer. {error}"
+        demand.settled = bool(turn.replies)
         if outcome == "step_limit":
             demand.error = f"The agent had no answer after {turn.steps} steps (agent.max_steps)."
         if demand.error:

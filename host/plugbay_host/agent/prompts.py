@@ -42,6 +42,8 @@ class Scene:
     # Whose model allowance it spends.
     payer: str = "agent"
     extra_prompt: str = ""
+    # The text of each message that asked for the turn.
+    heard: tuple[str, ...] = ()
 
 
 Section = Callable[[Scene], Awaitable[str]]

@@ -105,12 +105,13 @@ class Agent:
     def context_of(self, chat_id: str) -> Context:
         return self._open(chat_id).context
 
-    def propose(self, chat_id: str, candidate: dict[str, Any]) -> None:
+    def propose(self, chat_id: str, candidate: dict[str, Any]) -> Demand:
         """Queue a turn for `{task_id, plugin_id, intent, reason, priority, metadata}`."""
         conversation = self._open(chat_id)
         if not self._has_model:
             raise PlugbayError("The agent has no model. Add one under [llm] in plugbay.toml.")
-        self._wake(conversation).add_candidate(candidate)
+        (demand := self._wake(conversation)).add_candidate(candidate)
+        return demand
 
     async def write(self, chat_id: str, brief: Brief, payer: str) -> str:
         """Text in the bot's persona. It is not sent."""

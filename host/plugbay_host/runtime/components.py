@@ -1,6 +1,6 @@
 """What a generation offers: its declarations, checked."""
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -11,6 +11,8 @@ from plugbay_host.runtime.schedules import BadSchedule, Schedule
 from plugbay_sdk.types import normalize_component_type_name
 
 ComponentKey = tuple[str, str]
+# Takes the keyword arguments that a plugin's own handler would get.
+HostHandler = Callable[[dict[str, Any]], Awaitable[Any]]
 
 
 class BadDeclaration(PlugbayError):
@@ -31,6 +33,8 @@ class Component:
     allowed_sessions: frozenset[str]
     # A job's.
     schedule: Schedule | None = None
+    # For what the manifest declares as data, the host is the handler. No swap needs to wait for it.
+    in_host: HostHandler | None = None
 
     @property
     def full_name(self) -> str:

@@ -1,0 +1,1 @@
+"""Runs what manifests declare as data. It becomes ordinary components, whose handler is the host."""

@@ -1,0 +1,1 @@
+"""What a manifest declares as data: prompts, personas, workflows, skills and sources."""
