@@ -45,7 +45,7 @@ async def provide(plugins, plugin_id):
 
 
 def is_forked(host, plugin_id):
-    return psutil.Process(host.status()[plugin_id].pid).ppid() != os.getpid()
+    return "plugbay_runner.forkserver" in psutil.Process(host.status()[plugin_id].pid).cmdline()
 
 
 @pytest.fixture(autouse=True)
