@@ -29,6 +29,7 @@ from plugbay_host.capabilities import (
 from plugbay_host.capabilities.back_ends import provide_back_ends
 from plugbay_host.capabilities.registry import Capabilities
 from plugbay_host.chat.service import Chat
+from plugbay_host.declarative.service import Declarative
 from plugbay_host.errors import PlugbayError, UnknownPlugin
 from plugbay_host.home import Home
 from plugbay_host.logs import PluginLogs
@@ -212,7 +213,8 @@ class Host:
         add_built_in_tools(self.tools, self.back_ends, self.chat.outbound)
         frequency.provide(self.capabilities, self.agent)
         maisaka.provide(self.capabilities, self.agent)
-        tool.provide(self.capabilities, self.tools)
+        tool.provide(self.capabilities, self.tools, self.chat.chats)
+        self.declarative = Declarative(database, self._catalog, self.capabilities, self.tools, self.agent)
 
         self.key_values = KeyValues(database)
         store.provide(self.capabilities, self.key_values)
@@ -226,6 +228,7 @@ class Host:
             self.logs,
             self.key_values,
             self.background_work,
+            self.declarative,
             self.back_ends.memory,
             self.operations.switches,
             self.surface.pages,

@@ -21,6 +21,7 @@ from plugbay_host.cli import (
     operate,
     permits,
     talk,
+    workflows,
 )
 from plugbay_host.cli.options import HOME_HELP, HOME_VARIABLE
 from plugbay_host.cli.output import print_error
@@ -32,6 +33,7 @@ for group in (
     access,
     talk,
     hooks,
+    workflows,
     operate,
     permits,
     logs,

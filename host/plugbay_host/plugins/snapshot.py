@@ -14,6 +14,7 @@ import msgpack
 
 from plugbay_host.errors import PlugbayError
 from plugbay_host.files import UnreadableFile, read_file, write_atomically
+from plugbay_host.plugins.foreign import foreign_import, needs_porting
 from plugbay_host.plugins.kinds import KINDS, MANIFEST_NAMES, Papers, manifest_from, manifest_of, papers_of
 from plugbay_host.plugins.kinds.base import Kind
 from plugbay_host.plugins.kinds.python import ENTRY_POINT as ENTRY_POINT
@@ -100,6 +101,8 @@ def take_snapshot(folder: Path) -> Snapshot:
         raise SnapshotError(
             f"{folder / ENTRY_POINT}: is missing, or links out of the folder. Put the plugin's code there."
         )
+    if is_python and (system := foreign_import(sources[ENTRY_POINT], sources)):
+        raise SnapshotError(f"{folder / ENTRY_POINT}: {needs_porting(system)}")
     return Snapshot(digest, folder, manifest, sources, papers, requirements, wheels)
 
 

@@ -250,6 +250,8 @@ class Generation:
         step = trace.begin(component, self.number, cause.depth) if cause and trace else None
         started = monotonic()
         try:
+            if component.in_host:
+                return await component.in_host(kwargs)
             return await self.send("invoke", params, timeout, cause)
         except CallFailed as error:
             self.meter.errors += 1

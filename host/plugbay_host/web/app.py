@@ -28,6 +28,7 @@ from plugbay_host.web import (
     plugins,
     traces,
     uploads,
+    workflows,
 )
 from plugbay_host.web.auditing import AUDIT
 from plugbay_host.web.console_files import serve_console
@@ -58,7 +59,7 @@ def create_app(host: Host, credentials: Credentials, charts: Charts, closing: an
     # Only so that OpenAPI names the token. The guard is what checks it.
     bearer = Depends(HTTPBearer(auto_error=False))
     of_plugins = (details, config, traces, install, uploads, permits, pages, artifacts, plugins)
-    for routes in (login, overview, markdown, *of_plugins, logs, chat, agent):
+    for routes in (login, overview, markdown, *of_plugins, logs, chat, workflows, agent):
         app.include_router(routes.router, prefix=API_PREFIX, dependencies=[bearer, AUDIT])
     app.include_router(plugin_routes.router, prefix=API_PREFIX)
     app.include_router(pages.files)

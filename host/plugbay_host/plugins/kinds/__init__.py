@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from plugbay_host.documents import field_problems
 from plugbay_host.plugins.kinds.base import Kind
 from plugbay_host.plugins.kinds.command import Command
+from plugbay_host.plugins.kinds.declarative import Ambrace, Declarations, LoneSkill, OpenClaw
 from plugbay_host.plugins.kinds.python import ENTRY_POINT, Python
 from plugbay_host.plugins.manifest import (
     MANIFEST_NAME,
@@ -25,6 +26,10 @@ from plugbay_host.plugins.manifest import (
 _REGISTRY: list[Kind] = [
     Command(),
     Python(),
+    Declarations(),
+    OpenClaw(),
+    Ambrace(),
+    LoneSkill(),
 ]
 
 KINDS = {kind.name: kind for kind in _REGISTRY}
@@ -48,7 +53,7 @@ def papers_of(folder: Path) -> Papers:
     markers = [name for kind in _REGISTRY for name in kind.markers if os.path.lexists(folder / name)]
     if (data := read_manifest(folder)) is None:
         for kind in _REGISTRY:
-            name = kind.manifest_name
+            name = None if markers and kind.common_name else kind.manifest_name
             if name and (own := read_manifest(folder, name)) is not None and kind.parse(own, folder):
                 return Papers(name, own, markers)
     return Papers(MANIFEST_NAME, data, markers)

@@ -18,6 +18,8 @@ class Kind:
     keys: tuple[str, ...] = ()
     # A manifest in a format of its own, for `parse`. It counts only where there is no `_manifest.json`.
     manifest_name: str | None = None
+    # Whether a plugin of another kind may have such a file for its own use. It then is no manifest.
+    common_name = False
     # Whether it can also serve beside another kind's code. Its launcher then returns an `InHostRunner`.
     beside_code = False
     # Whether `requirements.txt` and `wheels/` make a Python environment for it.
