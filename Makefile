@@ -19,9 +19,10 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 # MaiBot needs Python 3.12, and both sides must run on one version: make bench BENCH_PYTHON=python3.13
-BENCH_PYTHON ?= $(shell $(BIN)/uv python find --system --no-python-downloads --no-project '>=3.12' || echo python3.12)
+BENCH_PYTHON ?= $(shell for python in python3.12 python3.13 "$$(pyenv root 2>/dev/null)"/versions/3.1[2-9]*/bin/python; \
+	do $$python --version >/dev/null 2>&1 && break; python=python3.12; done; echo $$python)
 PEERS ?= ../shared/peers
-bench: $(READY)
+bench:
 	@test -x .bench/plugbay/bin/pip || $(BENCH_PYTHON) -m venv .bench/plugbay
 	@test -x .bench/maibot/bin/pip || $(BENCH_PYTHON) -m venv .bench/maibot
 	@.bench/plugbay/bin/pip install --quiet --constraint requirements.lock --editable .
@@ -30,7 +31,7 @@ bench: $(READY)
 		.bench/plugbay/bin/python bench/compare.py $(PEERS) .bench/maibot/bin/python $(BENCH_OPTIONS)'
 
 # Other people's plugins, offline and unprivileged: make corpus CORPUS=DIR [EXPECTED=FILE]. Some need Python 3.12.
-corpus: $(READY)
+corpus:
 	@test -d "$(CORPUS)" || { echo "Name a folder of plugins: make corpus CORPUS=DIR" >&2; exit 2; }
 	@test -x .bench/corpus/bin/pip || $(BENCH_PYTHON) -m venv .bench/corpus
 	@.bench/corpus/bin/pip install --quiet --constraint requirements.lock --editable ".[render]" aiohttp pytest
