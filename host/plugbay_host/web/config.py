@@ -35,3 +35,9 @@ async def change_config(host: RunningHost, entry: Audited, plugin: KnownPlugin, 
 async def check_config(host: RunningHost, plugin: KnownPlugin, change: ConfigChange) -> Json:
     """Answers as PATCH would, and saves nothing."""
     return Json(await host.operations.config.change(plugin, change.values, change.revision, save=False))
+
+
+@router.post("/set-aside", response_model=ConfigView)
+async def set_config_aside(host: RunningHost, plugin: KnownPlugin) -> Json:
+    """Rename a file that cannot be read, so that the plugin starts from its defaults."""
+    return Json(await host.operations.config.set_aside(plugin))

@@ -4,7 +4,7 @@ import { api } from "./api.js";
 
 const INTERVAL_MS = 2000;
 
-const watchers = new Set();
+const updates = new EventTarget();
 let latest = null;
 let asked = 0;
 
@@ -14,7 +14,7 @@ export async function refresh() {
   const overview = await api.get("/overview");
   if (turn !== asked) return;
   latest = overview;
-  for (const watcher of [...watchers]) watcher(overview);
+  updates.dispatchEvent(new Event("overview"));
 }
 
 /** Poll until `signal`. `onResult` gets each attempt's error, or null. */
@@ -30,10 +30,9 @@ export async function follow(signal, onResult) {
 export function watch(signal, draw) {
   return new Promise((resolve) => {
     if (signal.aborted) return;
-    const watcher = (overview) => resolve(void draw(overview));
-    watchers.add(watcher);
-    signal.addEventListener("abort", () => watchers.delete(watcher));
-    if (latest) watcher(latest);
+    const watcher = () => resolve(void draw(latest));
+    updates.addEventListener("overview", watcher, { signal });
+    if (latest) watcher();
   });
 }
 

@@ -1,6 +1,6 @@
 // What waits for the operator: tool calls to confirm, new rights to approve, and plugins that are wrong.
 
-import { api, path, request, parseExactly, toJson } from "../core/api.js";
+import { api, parseExactly, path, request, toJson } from "../core/api.js";
 import { h, morph } from "../core/dom.js";
 import { t } from "../core/i18n.js";
 import { refresh, watch } from "../core/live.js";
@@ -15,7 +15,8 @@ const isTroubled = ({ status }) => status.state === "failed" || (status.error &&
 export const attentionCount = (overview) => overview.confirmations + overview.plugins.filter(isTroubled).length;
 
 export function troubles(plugins) {
-  const all = plugins.filter(isTroubled).sort((a, b) => b.waiting.length - a.waiting.length);
+  const urgency = ({ status, waiting }) => (waiting.length ? 2 : Number(status.state === "failed"));
+  const all = plugins.filter(isTroubled).sort((a, b) => urgency(b) - urgency(a));
   const others = all.slice(MAX_TROUBLES).map(({ id, name }) => h("a", { href: pluginLink(id) }, name));
   const rest = others.length > 0 && notice("warn", h("span", { class: "chips" }, t("Also in trouble:"), others));
   return [all.slice(0, MAX_TROUBLES).map(trouble), rest];
@@ -32,12 +33,14 @@ export function trouble(plugin) {
   if (waiting.length) {
     return say("warn", t("waits for your approval"), chips(waiting), button(t("Review"), () => approve(plugin)));
   }
+  const reason = status.error?.replace(`${id} failed to load: `, "");
+  const [tab, label] = reason?.includes("config.toml") ? ["config", t("Config")] : ["logs", t("Logs")];
   const tools = [
-    h("a", { class: "button", href: pluginLink(id, "logs") }, t("Logs")),
+    h("a", { class: "button", href: pluginLink(id, tab) }, label),
     button(t("Try again"), () => reload(id)),
   ];
-  if (status.state === "serving") return say("warn", t("still serves, but its last change failed"), status.error, tools);
-  return say(status.state === "failed" ? "bad" : "warn", t("is not running"), status.error, tools);
+  if (status.state === "serving") return say("warn", t("still serves, but its last change failed"), reason, tools);
+  return say(status.state === "failed" ? "bad" : "warn", t("is not running"), reason, tools);
 }
 
 /** A live list of the tool calls that wait. */
@@ -56,5 +59,5 @@ function confirmation(call) {
   const origin = [call.plugin_id, call.user_id && t("for {user}", { user: call.user_id })].filter(Boolean);
   const title = [t("May the tool {tool} run?", { tool: call.tool }), " ", muted(origin.join(" · "))];
   const tools = [button(t("Decline"), answer(false)), button(t("Allow"), answer(true), { class: "primary" })];
-  return Object.assign(notice("info", title, toJson(call.arguments, 2), tools), { key: call.id });
+  return Object.assign(notice("info", title, h("pre", {}, toJson(call.arguments, 2)), tools), { key: call.id });
 }

@@ -5,7 +5,8 @@ import { fill, h, morph } from "../core/dom.js";
 import { matches, moment } from "../core/format.js";
 import { t } from "../core/i18n.js";
 import { pluginLink } from "../core/routes.js";
-import { button, empty, heading, padded, panel, searchBox, subline, table } from "../ui/widgets.js";
+import { actionName } from "../ui/names.js";
+import { badge, button, empty, heading, padded, panel, searchBox, subline, table } from "../ui/widgets.js";
 
 const PAGE_SIZE = 100;
 
@@ -24,11 +25,11 @@ export async function auditPage({ root, signal }) {
   }
 
   function draw() {
-    const shown = entries.filter((entry) => matches(search.value, ...Object.values(entry)));
+    const shown = entries.filter((entry) => matches(search.value, actionName(entry.action), ...Object.values(entry)));
     const titles = [t("Time"), t("Action"), t("Plugin"), t("By")];
     morph(
       body,
-      shown.length ? table(titles, shown.map(row), "stacked") : empty("list", t("No entries")),
+      shown.length ? table(titles, shown.map(row), "stacked audit") : empty("list", t("No entries")),
       hasOlder && padded(button(t("Show more"), fetchOlder)),
     );
   }
@@ -42,7 +43,7 @@ function row({ time, action, plugin, detail, error, via, actor }) {
     "tr",
     {},
     h("td", { class: "muted fit" }, moment(time)),
-    h("td", {}, h("code", {}, action), detail && subline(detail), error && h("p", { class: "reason bad" }, error)),
+    h("td", {}, h("span", { title: action }, actionName(action)), error && [" ", badge(t("Failed"), "bad")], detail && subline(detail), error && h("p", { class: "reason muted" }, error)),
     h("td", { class: "fit" }, plugin && h("a", { href: pluginLink(plugin) }, plugin)),
     h("td", { class: "muted fit" }, [via, actor].filter(Boolean).join(" · ")),
   );

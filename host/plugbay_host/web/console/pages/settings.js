@@ -9,7 +9,11 @@ import { prefer, preference } from "../core/preferences.js";
 import { ask, toast } from "../ui/dialogs.js";
 import { action, button, heading, muted, notice, padded, panel, select, subline, textBox } from "../ui/widgets.js";
 
+// A new language draws the page anew, and its menu should keep the focus.
+let justChosen = null;
+
 export async function settingsPage({ root, signal }) {
+  const focused = justChosen;
   const tokens = h("ul", { class: "rows" });
   await poll("/tokens", signal, (all) => morph(tokens, all.map(tokenRow)));
   const browser = h(
@@ -20,11 +24,14 @@ export async function settingsPage({ root, signal }) {
     h("li", {}, h("div", {}, t("Session"), subline(t("It lasts 12 hours, or until Plugbay stops."))), button(t("Log out"), logOut)),
   );
   fill(root, heading(t("Settings")), panel(t("This browser"), browser), panel(t("Tokens"), [newToken(), tokens]));
+  if (focused) document.getElementById(focused)?.focus();
 }
 
 function choice(name, label, options) {
   function onchange({ target }) {
+    justChosen = name;
     prefer(name, target.value);
+    justChosen = null;
   }
   const control = select([["auto", t("As the browser")], ...options], { id: name, value: preference(name), onchange });
   return h("li", {}, h("label", { for: name }, label), control);

@@ -12,7 +12,7 @@ import { badge, empty, load, muted, padded, panel, subline } from "../ui/widgets
 export function outcome(trace) {
   if (trace.duration_ms === null) return badge(t("Running"), "info");
   if (trace.error) return badge(t("Failed"), "bad");
-  if (trace.stopped_at) return badge(t("Stopped"), "warn");
+  if (trace.stopped_at) return badge(t("Dropped"), "warn");
   return trace.consumed ? badge(t("Handled"), "good") : badge(t("Passed on"));
 }
 
@@ -49,7 +49,8 @@ function waterfall(trace) {
 
 function stepRow(step, end) {
   const share = (ms) => `${((100 * ms) / end).toFixed(1)}%`;
-  const tone = step.error ? "bad" : step.stopped ? "warn" : "";
+  const isCommand = step.type === "COMMAND";
+  const tone = step.error ? "bad" : step.stopped && !isCommand ? "warn" : "";
   const style = { left: share(step.start_ms), width: share(step.duration_ms ?? end - step.start_ms) };
   const where = step.plugin ? [h("a", { href: pluginLink(step.plugin) }, step.plugin), ` #${step.generation}`] : "Plugbay";
   return h(
@@ -66,7 +67,7 @@ function stepRow(step, end) {
       "div",
       { class: "chips" },
       step.changed.length > 0 && badge(t("Changed {keys}", { keys: step.changed.join(", ") }), "info"),
-      step.stopped && badge(t("Ended the message's way"), "warn"),
+      step.stopped && (isCommand ? badge(t("Took the message"), "good") : badge(t("Stopped the message"), "warn")),
     ),
     step.error && h("p", { class: "reason bad" }, step.error),
   );

@@ -1,10 +1,10 @@
 // The config form. The plugin judges every change before it is saved.
 
-import { parseExactly, path, request } from "../core/api.js";
+import { api, parseExactly, path, request } from "../core/api.js";
 import { fill, h, newId } from "../core/dom.js";
 import { localized, t } from "../core/i18n.js";
 import { refresh } from "../core/live.js";
-import { toast } from "../ui/dialogs.js";
+import { ask, toast } from "../ui/dialogs.js";
 import { action, button, controls, empty, iconButton, notice, subline } from "../ui/widgets.js";
 import { Draft, isSecret, same } from "./draft.js";
 import { editor } from "./editors.js";
@@ -20,8 +20,10 @@ export async function configTab({ root, signal, id }) {
 
   function show(config, draft = new Draft(config.values)) {
     const sections = sectionsOf(config.form, config.values);
+    const isUnreadable = config.revision === "";
+    const afresh = button(t("Start from the defaults"), async () => (await setAside(id)) && show(await call("GET")));
     const notices = [
-      config.error && notice("bad", t("The config cannot be changed here"), config.error),
+      config.error && notice("bad", t("The config cannot be changed here"), config.error, isUnreadable && afresh),
       config.warnings.map((warning) => notice("warn", t("Warning"), warning)),
     ];
     if (!sections.length || config.error) return fill(root, notices, !config.error && empty("sliders", t("It has no settings")));
@@ -89,6 +91,15 @@ export async function configTab({ root, signal, id }) {
 
   const { config, draft } = unsaved.get(id) ?? { config: await call("GET") };
   if (!signal.aborted) show(config, draft);
+}
+
+function setAside(id) {
+  return ask({
+    title: t("Start from the defaults?"),
+    body: h("p", {}, t("The unreadable config.toml is kept beside the new one, under another name.")),
+    confirm: t("Start from the defaults"),
+    work: () => api.post(path`/plugins/${id}/config/set-aside`).finally(refresh),
+  });
 }
 
 function contents(panels) {

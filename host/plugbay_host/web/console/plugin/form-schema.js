@@ -1,6 +1,10 @@
 // A plugin's form, which may be any dict, as a list of sections whose fields know their place in the file.
 
+import { t } from "../core/i18n.js";
 import { isTable, valueAt } from "./draft.js";
+
+// What the SDK calls the section of top-level fields, in every language.
+const STOCK_TITLE = "通用设置";
 
 const tables = (parent) => Object.entries(isTable(parent) ? parent : {}).filter(([, each]) => isTable(each));
 const inOrder = (parent) => tables(parent).sort(([, a], [, b]) => (a.order ?? 0) - (b.order ?? 0));
@@ -14,7 +18,7 @@ export function sectionsOf(form, values) {
         name: key,
         path: [...placeOf(name, key, values), key],
       }));
-      return { ...section, name, fields };
+      return { ...section, name, fields, title: section.title === STOCK_TITLE ? t("General") : section.title };
     })
     .filter((section) => section.fields.some((field) => !field.hidden));
 }
@@ -29,7 +33,7 @@ function placeOf(section, key, values) {
 function inferred(values) {
   const section = (keys) => ({ fields: Object.fromEntries(keys.map((key) => [key, {}])) });
   const loose = Object.keys(values).filter((key) => !isTable(values[key]));
-  return [["general", section(loose)], ...tables(values).map(([name, table]) => [name, section(Object.keys(table))])];
+  return [["general", { ...section(loose), title: STOCK_TITLE }], ...tables(values).map(([name, table]) => [name, section(Object.keys(table))])];
 }
 
 /** The field that `depends_on` names: by its dotted path, or as a neighbour. */

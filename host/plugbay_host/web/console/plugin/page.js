@@ -30,6 +30,7 @@ export async function pluginPage({ root, signal, args: [id] }) {
       heading([plugin.name, stateLabel(stateOf(status))], line.filter(Boolean).join(" · "), actions(plugin, about)),
       status.progress && notice("info", status.progress),
       trouble(plugin),
+      status.state === "disabled" && status.error && notice("info", status.error),
     );
     const current = currentTab()?.path;
     const links = tabsOf(plugin, about).map(({ path, title }) =>

@@ -1,4 +1,4 @@
-// What the API's states and types are called.
+// What the API's states, types and actions are called.
 
 import { h } from "../core/dom.js";
 import { t } from "../core/i18n.js";
@@ -29,5 +29,36 @@ export function componentType(type) {
     ROUTE: t("HTTP route"),
     TOOL: t("Tool"),
   };
-  return names[type] ?? type[0] + type.slice(1).toLowerCase().replaceAll("_", " ");
+  return names[type] ?? spelledOut(type);
 }
+
+/** An action of the audit log. */
+export function actionName(action) {
+  const names = {
+    add_token: t("Create token"),
+    allow: t("Change the sandbox"),
+    approve: t("Approve"),
+    call_tool: t("Call a tool"),
+    change_config: t("Change the config"),
+    confirm: t("Answer a tool call"),
+    disable: t("Disable"),
+    discard: t("Cancel an install"),
+    enable: t("Enable"),
+    install: t("Install"),
+    log_in: t("Log in"),
+    log_out: t("Log out"),
+    make_login_link: t("Make a login link"),
+    reload: t("Reload"),
+    remove_token: t("Revoke a token"),
+    rollback: t("Roll back"),
+    set_config_aside: t("Start from the defaults"),
+    set_tool_rule: t("Change a tool's rule"),
+    stage: t("Fetch a plugin"),
+    stage_upload: t("Upload a plugin"),
+    switch_component: t("Switch a component"),
+    uninstall: t("Remove"),
+  };
+  return names[action] ?? spelledOut(action);
+}
+
+const spelledOut = (name) => name[0].toUpperCase() + name.slice(1).toLowerCase().replaceAll("_", " ");
