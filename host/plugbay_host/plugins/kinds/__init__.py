@@ -12,6 +12,7 @@ from plugbay_host.documents import field_problems
 from plugbay_host.plugins.kinds.base import Kind
 from plugbay_host.plugins.kinds.command import Command
 from plugbay_host.plugins.kinds.declarative import Ambrace, Declarations, LoneSkill, OpenClaw
+from plugbay_host.plugins.kinds.mcp import Mcp
 from plugbay_host.plugins.kinds.python import ENTRY_POINT, Python
 from plugbay_host.plugins.manifest import (
     MANIFEST_NAME,
@@ -26,6 +27,7 @@ from plugbay_host.plugins.manifest import (
 _REGISTRY: list[Kind] = [
     Command(),
     Python(),
+    Mcp(),
     Declarations(),
     OpenClaw(),
     Ambrace(),

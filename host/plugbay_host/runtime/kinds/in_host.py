@@ -10,6 +10,7 @@ from typing import Any, Final
 
 from plugbay_host.errors import PlugbayError
 from plugbay_host.runtime.components import ComponentKey, parse_components
+from plugbay_host.runtime.generation import Phase
 from plugbay_host.runtime.kinds.start import Start
 from plugbay_host.runtime.launchers import Process
 from plugbay_runner.start import Descriptors
@@ -84,6 +85,8 @@ class InHostRunner:
     def redeclare(self, declarations: list[Declaration]) -> None:
         """Replace its components. Another runner's of the same name stay. Raises `BadDeclaration`."""
         generation = self.generation
+        if generation.phase in (Phase.IMPORTING, Phase.ENDED):  # Not yet loaded, or no longer.
+            return
         others = {key: each for key, each in generation.components.items() if key not in self.declared}
         ours = parse_components(generation.plugin_id, declarations)
         self.declared = ours.keys() - others.keys()

@@ -1,5 +1,6 @@
 """From a generation's kinds to its runner."""
 
+import asyncio
 from pkgutil import resolve_name
 
 from plugbay_host.plugins.kinds import KINDS
@@ -15,16 +16,25 @@ async def launch_of(start: Start) -> Launch:
     generation, services = start.generation, start.services
     first, *others = generation.manifest.kinds
     placement = services.placement_of(generation.manifest)
-    runner = await _prepared(placement.launch if placement else resolve_name(KINDS[first].launcher), start)
+    runner = await _prepared(placement.launch if placement else await _launcher(first), start)
     beside = []
     for kind in others:
-        companion = await _prepared(resolve_name(KINDS[kind].launcher), start)
+        companion = await _prepared(await _launcher(kind), start)
         assert isinstance(companion, InHostRunner), f"The kind {kind} cannot serve beside code."
         beside.append(companion)
     if beside or first != PYTHON:
         config = None if first == PYTHON else SchemaConfig(generation.snapshot, services.schemas)
         generation.send = Mediator(generation.peer, beside, config).request
     return runner
+
+
+async def _launcher(kind: str) -> KindLauncher:
+    name = KINDS[kind].launcher
+    # The other kinds' libraries are slow to import.
+    found: KindLauncher = (
+        resolve_name(name) if kind == PYTHON else await asyncio.to_thread(resolve_name, name)
+    )
+    return found
 
 
 async def _prepared(launcher: KindLauncher, start: Start) -> Launch:

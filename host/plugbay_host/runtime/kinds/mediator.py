@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Sequence
 from functools import partial
 from typing import Any, Final
 
-from plugbay_host.runtime.components import BadDeclaration
+from plugbay_host.runtime.components import BadDeclaration, parse_components
 from plugbay_host.runtime.host_peer import HostPeer
 from plugbay_host.runtime.kinds.in_host import InHostRunner
 from plugbay_host.runtime.kinds.schema_config import SchemaConfig
@@ -74,7 +74,12 @@ class Mediator:
             case {"config": {"config": dict(config)}}:
                 request = request | {"config": config}
         for runner in self._beside:
+            taken = parse_components(runner.generation.plugin_id, answer["components"])
             answer["components"] += (await self._ask(runner, "load", [request], timeout))["components"]
+            for kind, name in runner.declared.intersection(taken):
+                raise BadDeclaration(
+                    f"its code and its manifest both bring a {kind.lower()} {name!r}. Rename one"
+                )
         return answer
 
 

@@ -1,0 +1,101 @@
+"""The ways to reach an MCP server, as transports for the official client."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from types import MappingProxyType
+from typing import Any, Final
+
+import anyio
+import httpx2
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
+from mcp.types import jsonrpc_message_adapter
+
+from plugbay_host.errors import PlugbayError
+from plugbay_host.runtime.kinds.programs import Running
+
+MAX_MESSAGE_BYTES: Final = 32 << 20
+_CONNECT_SECONDS: Final = 10.0
+_PORT_POLL: Final = 0.02
+
+# Yields the streams from and to the server. It raises, in its task, if the server goes away.
+Link = AbstractAsyncContextManager[Any]
+Program = AbstractAsyncContextManager[Running]
+
+
+@asynccontextmanager
+async def http_link(url: str, headers: Mapping[str, str] = MappingProxyType({})) -> AsyncIterator[Any]:
+    is_local = httpx2.URL(url).host in ("127.0.0.1", "localhost", "::1")
+    # Loading the certificates takes long enough to be felt on the loop.
+    http = await asyncio.to_thread(
+        httpx2.AsyncClient,
+        headers=dict(headers),
+        timeout=httpx2.Timeout(_CONNECT_SECONDS, read=None),
+        trust_env=not is_local,
+    )
+    transport = streamable_http_client(url, http_client=http, max_sse_event_size=MAX_MESSAGE_BYTES)
+    async with http, transport as streams:
+        yield streams
+
+
+@asynccontextmanager
+async def served_link(program: Program, port: int, http: Link) -> AsyncIterator[Any]:
+    """To a program that is about to listen on a port."""
+    async with program as running:
+        while not await _is_listening(port):
+            await asyncio.sleep(_PORT_POLL)
+        async with http as streams:
+            yield streams
+        running.terminate()
+
+
+@asynccontextmanager
+async def stdio_link(program: Program, on_print: Callable[[str], None]) -> AsyncIterator[Any]:
+    """`on_print` takes the lines that are no message, which many servers write."""
+    arrived, incoming = anyio.create_memory_object_stream[SessionMessage]()
+    outgoing, to_send = anyio.create_memory_object_stream[SessionMessage]()
+
+    async def read() -> None:
+        with suppress(ConnectionError, anyio.BrokenResourceError):
+            while line := await _read_line(reader):
+                try:
+                    message = jsonrpc_message_adapter.validate_json(line, by_name=False)
+                except ValueError:
+                    on_print(line.decode(errors="replace").rstrip())
+                    await asyncio.sleep(0)
+                else:
+                    await arrived.send(SessionMessage(message))
+
+    async def write() -> None:
+        with suppress(ConnectionError):
+            async for each in to_send:
+                writer.write(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
+                await writer.drain()
+
+    with arrived, incoming, outgoing, to_send:
+        async with program as running, anyio.create_task_group() as pumps:
+            reader, writer = await asyncio.open_unix_connection(
+                sock=running.wire.dup(), limit=MAX_MESSAGE_BYTES
+            )
+            try:
+                pumps.start_soon(read)
+                pumps.start_soon(write)
+                yield incoming, outgoing
+                pumps.cancel_scope.cancel()
+            finally:
+                writer.transport.abort()
+
+
+async def _read_line(reader: asyncio.StreamReader) -> bytes:
+    try:
+        return await reader.readline()
+    except ValueError:
+        raise PlugbayError(f"sent a message of over {MAX_MESSAGE_BYTES >> 20} MiB") from None
+
+
+async def _is_listening(port: int) -> bool:
+    with suppress(OSError):
+        await (await anyio.connect_tcp("127.0.0.1", port)).aclose()
+        return True
+    return False
