@@ -9,7 +9,7 @@ from plugbay_host import ReloadFailed
 from web.held import held
 from web.served import audited, bearer, ok, served
 
-WEB = "from plugbay_sdk.web import *"
+WEB = "from maibot_sdk.web import *"
 
 ROUTES = """
 @Route("/echo/{name}/{rest:path}", ["GET", "POST"])

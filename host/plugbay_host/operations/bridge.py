@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Final, Literal, TypeVar
 
-from pydantic import Base64Bytes, BaseModel, ValidationError
+from pydantic import Base64Bytes, BaseModel, Field, ValidationError
 
 from plugbay_host.audit import Actor, AuditEntry
 from plugbay_host.capabilities.registry import Capabilities
@@ -31,8 +31,8 @@ from plugbay_sdk.errors import CallFailed
 
 MAX_ARTIFACT_BYTES: Final = 1 << 20
 MAX_FETCHED_BYTES: Final = 8 << 20
-CALLS_PER_SECOND: Final = 20
-CALLS_AT_ONCE: Final = 200
+CALLS_PER_SECOND: Final = 50
+CALLS_AT_ONCE: Final = 500
 
 # These are the plugin's own capabilities, with the same checks and quotas.
 _CAPABILITIES: Final = ("store.get", "store.set", "store.increment", "store.delete", "store.keys")
@@ -71,7 +71,7 @@ class _Exchange(_Params):
 
 
 class _RouteRequest(_Exchange):
-    path: str
+    path: str = Field(pattern="^/")
     method: Method = "GET"
     query: dict[str, str] = {}
 
