@@ -19,7 +19,7 @@ def provide(capabilities: Capabilities, tools: Tools, chats: Chats) -> None:
         # They would do for a plugin what its manifest does not request.
         if (tool := (await tools.all()).get(call.name)) and tool.plugin_id == HOST_ID:
             raise PlugbayError(f"{call.name} is the agent's own tool. Name a plugin's.")
-        result = await tools.run(call.name, call.arguments or {}, Requester(chat))
+        result = await tools.run(call.name, call.args or {}, Requester(chat))
         if not result.success:
             raise PlugbayError(result.text)
         return {"content": result.text}
