@@ -53,10 +53,11 @@ def test_every_validator_builds_and_names_the_missing_arguments():
         assert missing == {name for name, each in capability.arguments.items() if each.default is REQUIRED}
 
 
-def test_only_gateways_the_store_and_dynamic_apis_need_no_declaration():
+def test_only_gateways_the_store_artifacts_and_dynamic_apis_need_no_declaration():
     free = {name for name, each in CAPABILITIES.items() if not each.needs_declaration}
     store = {name for name in CAPABILITIES if name.startswith("store.")}
-    assert free == {"gateway.update_state", "gateway.route_message", "api.replace_dynamic", *store}
+    own = {*store, "artifacts.save", "artifacts.list", "artifacts.delete"}
+    assert free == {"gateway.update_state", "gateway.route_message", "api.replace_dynamic", *own}
 
 
 def test_methods_show_their_signature():
