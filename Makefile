@@ -8,7 +8,14 @@ READY := $(VENV)/.installed
 run: $(READY)
 	@$(BIN)/plugbay run --home examples --port 0 --chat
 
-test: $(READY)
+# What the examples of other kinds of plugin need, so that their tests make no request.
+LIBRARIES := $(VENV)/test-libraries
+$(LIBRARIES)/.fetched: $(READY)
+	$(BIN)/pip download --quiet --only-binary :all: --constraint requirements.lock --dest $(LIBRARIES)/wheels mcp-server-time
+	! command -v npm >/dev/null || npm install --silent --no-save --no-package-lock --prefix $(LIBRARIES) @msgpack/msgpack@3
+	@touch $@
+
+test: $(READY) $(LIBRARIES)/.fetched
 	$(BIN)/pytest --numprocesses 3
 
 lint: $(READY)

@@ -1,9 +1,6 @@
 """One generation: an immutable snapshot and the runner process that executes it."""
 
 import asyncio
-import os
-import signal
-import socket
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, ExitStack
@@ -20,6 +17,7 @@ from plugbay_host.plugins.environments import Environment
 from plugbay_host.plugins.snapshot import Snapshot
 from plugbay_host.runtime.allowance import Allowance
 from plugbay_host.runtime.cause import Cause, current_cause
+from plugbay_host.runtime.channels import describe_exit, open_channels
 from plugbay_host.runtime.components import Component, ComponentKey
 from plugbay_host.runtime.host_peer import HostPeer
 from plugbay_host.runtime.launchers import Launch, Process
@@ -28,7 +26,6 @@ from plugbay_host.runtime.output import OutputPipe
 from plugbay_host.runtime.pulse import Pulse
 from plugbay_host.runtime.transcript import Transcript
 from plugbay_host.settings.limits import Limits
-from plugbay_runner.start import Descriptors
 from plugbay_runner.wire.guarded import MAX_HELD_BYTES
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
@@ -135,6 +132,10 @@ class Generation:
 
     # The process
 
+    @property
+    def pids(self) -> list[int]:
+        return [*([self.pid] if self.pid else []), *self.other_pids]
+
     async def run(self, launcher: Launch, connected: asyncio.Future[None]) -> None:
         """Own the process, its connection and its pipes until it is gone."""
         code = None
@@ -155,28 +156,17 @@ class Generation:
         except (OSError, PlugbayError) as error:
             self.ending = f"could not be started ({error})"
         finally:
-            self.ending = self.ending or _describe_exit(code)
+            self.ending = self.ending or describe_exit(code)
             await self.release()
             if not connected.done():
                 connected.set_exception(self.death())
 
     async def _launch(self, launcher: Launch, ours: ExitStack) -> Process:
         with ExitStack() as theirs:
-            wire, their_wire = socket.socketpair()
-            theirs.enter_context(their_wire)
+            wire, self._pipes, descriptors = open_channels(ours, theirs, self.transcript.output)
             await asyncio.get_running_loop().create_unix_connection(lambda: self._peer, sock=wire)
             ours.callback(self._peer.close)
-            pipes = self._pipes
-            for source, level in (("stdout", "info"), ("stderr", "warning")):
-                pipes.append(pipe := OutputPipe(source, level, self.transcript.output))
-                ours.callback(pipe.close)
-                theirs.callback(os.close, pipe.writer)
-            lifeline, our_lifeline = os.pipe()
-            ours.callback(os.close, our_lifeline)
-            theirs.callback(os.close, lifeline)
-            process = await launcher.launch(
-                Descriptors(their_wire.fileno(), pipes[0].writer, pipes[1].writer, lifeline)
-            )
+            process = await launcher.launch(descriptors)
         self._process, self.pid = process, process.pid
         if self._owner:
             self._owner.runners.add(self)
@@ -352,12 +342,3 @@ class Generation:
         self.enter(Phase.ENDED)
         if self._owner:
             self._owner.lost(self)
-
-
-def _describe_exit(code: int | None) -> str:
-    if code is None:
-        return "exited"
-    if code >= 0:
-        return f"exited with code {code}"
-    name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
-    return f"was killed by {name}"

@@ -28,7 +28,7 @@ class Watchdog:
             await asyncio.sleep(self._interval)
             if due := self._check_pulses(everyone=next(rounds) % _IDLE_ROUNDS == 0):
                 before = {generation: self._footprints[generation].cpu_seconds for generation in due}
-                await asyncio.to_thread(self._measure, due)
+                await asyncio.to_thread(self._measure, due, {each: each.pids for each in self._footprints})
                 for generation, cpu_seconds in before.items():
                     self._account(generation, cpu_seconds)
 
@@ -44,18 +44,19 @@ class Watchdog:
                 # An import blocks by nature, and has a deadline of its own.
                 importing = generation.phase is Phase.IMPORTING
                 active = importing or generation.pulse.check(self._interval, busy=busy)
-                if generation.pid and (active or everyone or generation not in known):
+                if generation.pids and (active or everyone or generation not in known):
                     due.append(generation)
         return due
 
-    def _measure(self, due: list[Generation]) -> None:
-        families = self._census.families([each.pid for each in self._footprints if each.pid])
+    def _measure(self, due: list[Generation], pids: dict[Generation, list[int]]) -> None:
+        families = self._census.families([pid for each in pids.values() for pid in each])
         for generation in due:
-            assert generation.pid
             footprint = self._footprints[generation]
             if not footprint.memory:
-                offer_to_oom_killer(generation.pid)
-            footprint.measure(families[generation.pid], generation.limits.memory_mb << 20)
+                for pid in pids[generation]:
+                    offer_to_oom_killer(pid)
+            family = [process for pid in pids[generation] for process in families[pid]]
+            footprint.measure(family, generation.limits.memory_mb << 20)
 
     def _account(self, generation: Generation, cpu_seconds_before: float) -> None:
         footprint, meter, limit = self._footprints[generation], generation.meter, generation.limits.memory_mb
