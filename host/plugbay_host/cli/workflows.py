@@ -1,5 +1,6 @@
 """`workflows`."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -30,6 +31,7 @@ def workflows(
     if (run and not name) or (message and not run):
         raise PlugbayError("To run one: plugbay workflows PLUGIN WORKFLOW --run [--message TEXT]")
     client, path = Client(home), ("workflows", plugin, name, "runs")
+    show: Callable[[Any], None]
     if run:
         answer, show = client.post(*path, body={"message": message}), _show_steps
     elif name:

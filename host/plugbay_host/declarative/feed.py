@@ -62,7 +62,7 @@ def _entries(source: Source, value: Any) -> list[Any]:
         raise PlugbayError(
             f"{source.fetch_tool} gave over {MAX_FEED_CHARS:,} characters. Give fewer at a time."
         )
-    data = None if result.text else []
+    data: Any = None if result.text else []
     # An MCP tool gives its JSON as text.
     with suppress(ValueError, RecursionError):
         data = json.loads(result.text)

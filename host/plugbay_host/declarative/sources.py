@@ -33,6 +33,8 @@ MAX_ALERTS: Final = 20
 MAX_CONTENT: Final = 5
 MAX_TEXT: Final = 4000
 
+_INTENT: Final = "Share what would interest this chat, in your own words. If nothing would, wait."
+
 
 class Sources:
     def __init__(
@@ -57,7 +59,8 @@ class Sources:
         for field, name in (("fetch_tool", source.fetch_tool), ("ack_tool", source.ack_tool)):
             if name not in tools and (name or field == "fetch_tool"):
                 raise BadDeclaration(
-                    f"the source {source.id!r}: {field}: the plugin has no tool {name!r}. {suggest(name, tools)}"
+                    f"the source {source.id!r}: {field}: the plugin has no tool {name!r}. "
+                    f"{suggest(name, tools)}"
                 )
         if source.enabled_by and look_up(generation.config, source.enabled_by) is None:
             raise BadDeclaration(
@@ -155,7 +158,7 @@ class Sources:
         candidate = {
             "task_id": f"source:{generation.plugin_id}:{time_ns() // 10**6}",
             "plugin_id": generation.plugin_id,
-            "intent": f"Share what would interest this chat, in your own words. If nothing would, wait.\n\n{found}",
+            "intent": f"{_INTENT}\n\n{found}",
             "reason": source.description or source.id,
             "priority": "",
             "metadata": {},

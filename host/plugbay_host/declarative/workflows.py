@@ -1,4 +1,4 @@
-"""Runs workflows. A schedule is a job and a message trigger is a command, so the usual rules hold for both."""
+"""Runs workflows. A schedule is a job and a message trigger is a command, so the usual rules hold."""
 
 import asyncio
 import re
@@ -217,7 +217,7 @@ class Workflows:
             return str((await call("llm.generate", prompt=prompt, **options))["response"]).strip()
         if isinstance(step, ToolStep):
             arguments = fill_all(step.config.arguments, values)
-            answer = await call("tool.call", name=step.config.tool, arguments=arguments, stream_id=chat_id)
+            answer = await call("tool.call", name=step.config.tool, args=arguments, stream_id=chat_id)
             return str(answer["content"])
         if text := fill(step.config.text, values).strip():
             await self._acting.send(generation, text, chat_id)

@@ -6,7 +6,8 @@ from typing import Final
 
 _PACKAGES: Final = {"agent": "Akashic", "app": "AMBRACE"}
 _IMPORT: Final = re.compile(
-    rb"^(?:\xef\xbb\xbf)?(?:from +(agent|app)(?:\.plugins\b| +import +plugins\b)|import +(agent|app)\.plugins\b)",
+    rb"^(?:\xef\xbb\xbf)?"
+    rb"(?:from +(agent|app)(?:\.plugins\b| +import +plugins\b)|import +(agent|app)\.plugins\b)",
     re.MULTILINE,
 )
 

@@ -10,7 +10,14 @@ from plugbay_host.store.choices import Key
 from plugbay_host.store.database import Database
 
 KEPT_RUNS: Final = 100
+# Also bounds the runs of workflows that have since been renamed or removed.
+KEPT_PER_PLUGIN: Final = 1000
 KEPT_CHARS: Final = 2000
+
+_TRIM: Final = (
+    "DELETE FROM workflow_runs WHERE rowid IN"
+    " (SELECT rowid FROM workflow_runs WHERE {} ORDER BY rowid DESC LIMIT -1 OFFSET ?)"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,11 +54,8 @@ class Runs:
         await self._database.write(
             "INSERT INTO workflow_runs VALUES (?, ?, ?, ?)", (run.id, *key, _text(run))
         )
-        self._database.defer(
-            "DELETE FROM workflow_runs WHERE rowid IN (SELECT rowid FROM workflow_runs"
-            " WHERE plugin = ? AND name = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
-            (*key, KEPT_RUNS),
-        )
+        self._database.defer(_TRIM.format("plugin = ? AND name = ?"), (*key, KEPT_RUNS))
+        self._database.defer(_TRIM.format("plugin = ?"), (run.plugin, KEPT_PER_PLUGIN))
 
     def update(self, run: Run) -> None:
         self._database.defer("UPDATE workflow_runs SET run = ? WHERE id = ?", (_text(run), run.id))

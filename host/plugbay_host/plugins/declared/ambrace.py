@@ -1,5 +1,6 @@
 """AMBRACE's `manifest.json`, for its plugins without code."""
 
+import re
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
@@ -36,6 +37,7 @@ _Permission = Literal[
     "life:read",
     "relationship:read",
 ]
+_NAME: Final = "[A-Za-z0-9_][A-Za-z0-9_-]{0,63}"
 _PAGE: Final = r"(?i)\.(html?|css|m?js|json|png|jpe?g|gif|webp|svg|woff2?|ttf|ico|txt|md)$"
 
 _LONG: Final = {"type": "string", "maxLength": 8000}
@@ -71,14 +73,14 @@ class _Config(Spec):
 
 
 class _Document(Spec):
-    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_-]{0,63}$")]
+    name: Annotated[str, Field(pattern=f"^{_NAME}$")]
     version: Annotated[str, Field(min_length=1, max_length=100)]
     description: Annotated[str, Field(min_length=1, max_length=500)]
     author: Annotated[str, Field(max_length=100)] = ""
     category: Literal["plugin", "mcp"] = "plugin"
     type: Literal["prompt", "chat", "workflow"]
-    hooks: list[_Hook] = []
-    permissions: list[_Permission] = []
+    hooks: list[_Hook] = Field(default_factory=list)
+    permissions: list[_Permission] = Field(default_factory=list)
     config: _Config = Field(default_factory=_Config)
     page: Annotated[str, Field(pattern=_PAGE)] | None = None
     icon: Annotated[str, Field(max_length=32)] = ""
@@ -110,7 +112,7 @@ def parse(data: bytes, folder: Path) -> Manifest | None:
         id=document.name,
         version=document.version,
         name=document.name,
-        description=document.description,
+        description=f"{document.description}\n{document.usage}".strip(),
         author_name=document.author,
         capabilities=capabilities,
         specs={KIND: declared},
@@ -124,20 +126,16 @@ def as_configured(manifest: Manifest, config: Mapping[str, Any], voice: _Voice) 
     table = "prompt" if isinstance(voice, Prompt) else "chat"
     if KIND not in manifest.specs or not config.get(table):
         return voice
-    chosen = {
-        key: value for key, value in config[table].items() if key in _OVERRIDES[table] and str(value).strip()
-    }
-    return voice.model_validate(voice.model_dump(by_alias=True) | {k: v for k, v in chosen.items() if v})
+    given = ((key, config[table].get(key)) for key in _OVERRIDES[table])
+    chosen = {key: value for key, value in given if value and str(value).strip()}
+    return voice.model_validate(voice.model_dump(by_alias=True) | chosen)
 
 
 def _with_ids(raw: dict[str, Any]) -> dict[str, Any]:
     """Its one prompt or persona goes by the plugin's name."""
     if not isinstance(config := raw.get("config"), dict):
         return raw
-    name = raw.get("name")
-    named = {
-        "id": name if isinstance(name, str) and name.replace("-", "").replace("_", "").isalnum() else "it"
-    }
+    named = {"id": found[0] if (found := re.match(_NAME, str(raw.get("name")))) else "unnamed"}
     tables = {key: config[key] | named for key in _OVERRIDES if isinstance(config.get(key), dict)}
     return raw | {"config": config | tables}
 

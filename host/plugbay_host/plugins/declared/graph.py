@@ -52,7 +52,7 @@ def _small(arguments: dict[str, Any]) -> dict[str, Any]:
 
 class ToolConfig(Spec):
     tool: Annotated[str, Field(min_length=1, max_length=200)]
-    arguments: Annotated[dict[str, Any], AfterValidator(_small)] = {}
+    arguments: Annotated[dict[str, Any], AfterValidator(_small)] = Field(default_factory=dict)
 
 
 class SendConfig(Spec):
@@ -132,7 +132,7 @@ class Graph(Spec):
         Field(min_length=1, max_length=50),
         AfterValidator(unique),
     ]
-    edges: Annotated[list[Edge], Field(max_length=100)] = []
+    edges: Annotated[list[Edge], Field(max_length=100)] = Field(default_factory=list)
 
     @cached_property
     def trigger(self) -> Trigger | None:

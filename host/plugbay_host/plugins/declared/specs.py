@@ -57,11 +57,19 @@ Workflows = Annotated[list[Workflow], Field(max_length=10), AfterValidator(uniqu
 
 
 class Declared(Spec, extra="ignore"):
-    prompts: Annotated[list[Prompt], Field(max_length=20), AfterValidator(unique)] = []
-    personas: Annotated[list[Persona], Field(max_length=20), AfterValidator(unique)] = []
-    workflows: Workflows = []
-    skills: Annotated[list[Annotated[str, AfterValidator(_inside)]], Field(max_length=10)] = []
-    sources: Annotated[list[Source], Field(max_length=20), AfterValidator(unique)] = []
+    prompts: Annotated[list[Prompt], Field(max_length=20), AfterValidator(unique)] = Field(
+        default_factory=list
+    )
+    personas: Annotated[list[Persona], Field(max_length=20), AfterValidator(unique)] = Field(
+        default_factory=list
+    )
+    workflows: Workflows = Field(default_factory=list)
+    skills: Annotated[list[Annotated[str, AfterValidator(_inside)]], Field(max_length=10)] = Field(
+        default_factory=list
+    )
+    sources: Annotated[list[Source], Field(max_length=20), AfterValidator(unique)] = Field(
+        default_factory=list
+    )
 
     @model_validator(mode="after")
     def _names_are_distinct(self) -> Self:

@@ -1,4 +1,4 @@
-"""`{{name}}` in a text stands for a value. A name is looked up, never evaluated, and a value is not scanned."""
+"""`{{name}}` in a text stands for a value. Names are only looked up, and values are not scanned."""
 
 import json
 import re
