@@ -35,6 +35,7 @@ class Life:
         self._folder = folder
         self._inherited: Any = None
         self._checked = False
+        self._loaded = False
         self._tasks_from_import = self._background_tasks()
         self._revival = Revival(instance.plugin, str(folder), self._background_tasks)
 
@@ -49,6 +50,7 @@ class Life:
             if state is not None:
                 await self._instance.lifecycle("on_takeover", state)
             await self._instance.lifecycle("on_load")
+            self._loaded = True
             # A rollback has nothing better to turn to, so it does not ask again.
             if not self._checked:
                 await self._check()
@@ -81,8 +83,10 @@ class Life:
         self._revival.before_unload()
         from_import = any(not task.done() for task in self._tasks_from_import)
         await self._services.suspend()
+        loaded, self._loaded = self._loaded, False
         try:
-            await self._instance.lifecycle("on_unload")
+            if loaded:  # After a failed `on_load` it could overwrite good state.
+                await self._instance.lifecycle("on_unload")
         except (Exception, asyncio.CancelledError) as error:
             failure = plugin_failure(error, self._folder).details["traceback"]
 

@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -56,7 +57,11 @@ async def check_plugin(folder: Path, *, config: ConfigData = None, home: Home | 
     `config` stands in for its config file's content. `home`, if it is in use as one, lends its package
     settings and its environments.
     """
-    attempt = await _load(folder, config, home)
+    async with _loaded(folder, config, home) as attempt:
+        return await _full_report(attempt)
+
+
+async def _full_report(attempt: _Attempt) -> Report:
     report = attempt.report()
     if attempt.snapshot is None:
         assert attempt.failure is not None
@@ -74,8 +79,8 @@ async def check_plugin(folder: Path, *, config: ConfigData = None, home: Home | 
 
 async def inspect_plugin(folder: Path, *, config: ConfigData = None, home: Home | None = None) -> Report:
     """Only what a host would say on loading it."""
-    attempt = await _load(folder, config, home)
-    report = attempt.report()
+    async with _loaded(folder, config, home) as attempt:
+        report = attempt.report()
     if attempt.failure:
         report.problems.append(Problem("error", "load", lifecycle.describe(attempt.failure)))
     if attempt.generation:
@@ -88,7 +93,9 @@ def read_plugin(snapshot: Snapshot) -> list[Problem]:
     return list(call_problems(Code(snapshot)))
 
 
-async def _load(folder: Path, config: ConfigData, home: Home | None) -> _Attempt:
+@asynccontextmanager
+async def _loaded(folder: Path, config: ConfigData, home: Home | None) -> AsyncIterator[_Attempt]:
+    """The environment may lie in the scratch home, which lasts as long as the block."""
     attempt = _Attempt()
     with TemporaryDirectory(prefix="plugbay-check-") as scratch:
         async with Host(scratch, watch=False) as host:
@@ -106,7 +113,7 @@ async def _load(folder: Path, config: ConfigData, home: Home | None) -> _Attempt
                 attempt.generation = await host.fleet.inspect(snapshot, config, attempt.environment)
             except lifecycle.FAILURES as error:
                 attempt.failure = error
-    return attempt
+        yield attempt
 
 
 def _problems(code: Code, needs: Needs | None, environment: Environment | None) -> Iterator[Problem]:

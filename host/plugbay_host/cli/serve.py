@@ -1,5 +1,6 @@
 """The daemon's life: the host, then its API, until a signal or the end of the chat."""
 
+import gc
 import signal
 import sys
 from collections.abc import Callable, Coroutine
@@ -23,6 +24,8 @@ log = get_logger(__name__)
 def serve(home: Path, port: int, *, chat: bool, beside: Beside | None = None) -> int:
     """Returns the exit status. `beside` runs for as long as the host is up."""
     daemon = _Daemon(home, port, chat, beside)
+    # Otherwise each full collection walks all that is imported, while every plugin waits.
+    gc.freeze()
     try:
         anyio.run(daemon.run, backend_options={"use_uvloop": True})
     except* PlugbayError as group:

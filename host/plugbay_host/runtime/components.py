@@ -1,6 +1,6 @@
 """What a generation offers: its declarations, checked."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -9,6 +9,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from plugbay_host.errors import PlugbayError
 from plugbay_host.runtime.schedules import BadSchedule, Schedule
 from plugbay_sdk.types import normalize_component_type_name
+
+# They are checked and indexed on the event loop.
+MAX_COMPONENTS = 1000
 
 ComponentKey = tuple[str, str]
 # Takes the keyword arguments that a plugin's own handler would get.
@@ -79,8 +82,13 @@ class _Declaration(BaseModel):
     allowed_session: list[str] | None = None
 
 
-def parse_components(plugin_id: str, declarations: Iterable[Any]) -> dict[ComponentKey, Component]:
+def parse_components(plugin_id: str, declarations: Collection[Any]) -> dict[ComponentKey, Component]:
     """All or nothing. Of two with one key the later wins, as it does in a class body."""
+    if len(declarations) > MAX_COMPONENTS:
+        raise BadDeclaration(
+            f"it declares {len(declarations):,} components, and the limit is {MAX_COMPONENTS:,}. "
+            "Let one handler serve several cases, or split the plugin"
+        )
     components = (_parse(plugin_id, position, raw) for position, raw in enumerate(declarations, 1))
     return {component.key: component for component in components}
 

@@ -18,6 +18,7 @@ from plugbay_host.runtime.gate import Gate
 from plugbay_host.runtime.generation import Generation, Phase
 from plugbay_host.runtime.handover import HandedState
 from plugbay_host.runtime.services import Services
+from plugbay_sdk.errors import CallFailed, ErrorCode
 
 
 class Slot:
@@ -142,8 +143,18 @@ class Slot:
                 await self._load(old, "swap_timeout")
             except lifecycle.FAILURES as error:
                 old.log("warning", f"on_load failed when run again: {lifecycle.describe(error)}")
-                await old.end()
+                await self._give_up(old, error)
         self._resume(old)
+
+    async def _give_up(self, old: Generation, error: Exception) -> None:
+        """A call that asked for this very reload keeps the process until it has its answer."""
+        answered = isinstance(error, CallFailed) and error.code is ErrorCode.E_PLUGIN_ERROR
+        if old.parked and answered and old.phase is Phase.LOADING:
+            old.dismissed = True
+            old.enter(Phase.LOADED)
+            await self._unload(old)
+        else:
+            await old.end()
 
     def _resume(self, old: Generation) -> None:
         if old.phase is Phase.LOADED:
