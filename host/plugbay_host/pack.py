@@ -118,12 +118,15 @@ def _reason(path: Path, name: str, mode: int, rules: list[_Rules], snapshot: Sna
         relative = path.relative_to(base).as_posix() + ("/" if name.endswith("/") else "")
         if (ignored := spec.check_file(relative).include) is not None:
             return ".gitignore" if ignored else None
-    # Modules may live in a folder called `data`.
-    is_code = name in snapshot.sources or (
-        name == "data/" and any(f.startswith(name) for f in snapshot.sources)
-    )
     why = next((why for why in _BY_DEFAULT if _spec(why).match_file(name.lower())), None)
-    return None if is_code else why
+    return None if why is None or _is_code(name, snapshot) else why
+
+
+def _is_code(name: str, snapshot: Snapshot) -> bool:
+    """Modules may live in a folder called `data`, and another language's code in `dist` or `node_modules`."""
+    if name == "data/" or (name.endswith("/") and not snapshot.modules):
+        return any(file.startswith(name) for file in snapshot.sources)
+    return name in snapshot.sources
 
 
 def _add(path: Path, name: str, mode: int, contents: Contents) -> str | None:

@@ -27,7 +27,7 @@ def bot(request: pytest.FixtureRequest, _plugbay_stage: Stage) -> Iterator[Bot]:
 
     with Bot(_plugbay_stage) as bot:
         for folder in request.path.parents:
-            if (folder / "plugin.py").is_file():
+            if (folder / "plugin.py").is_file() or (folder / "_manifest.json").is_file():
                 bot.add(folder)
                 break
         yield bot
