@@ -34,6 +34,7 @@ DESCRIPTIVE_KEYS = {
 }
 
 Swap = Literal["auto", "overlap", "handover"]
+Locality = Literal["any", "local-only", "remote-only"]
 
 
 class ManifestError(PlugbayError):
@@ -57,6 +58,8 @@ class Manifest:
     llm_client_types: frozenset[str] = frozenset()
     is_adapter: bool = False
     swap: Swap = "auto"
+    locality: Locality = "any"
+    stateless: bool = False
     warnings: list[str] = field(default_factory=list)
     # A JSON Schema of its settings, for a plugin that has no Python config model.
     config_schema: dict[str, Any] | None = None
@@ -115,6 +118,8 @@ class ManifestDocument(_Entry):
     dependencies: list[_Dependency] = Field(default=[], description="Plugins and packages that it needs.")
     llm_providers: list[_Provider] = Field(default=[], description="One for each @LLMProvider in the code.")
     swap: Swap = Field(default="auto", description="How a new version takes over.")
+    locality: Locality = Field(default="any", description="Whether it must run on the host, or on a worker.")
+    stateless: bool = Field(default=False, description="It keeps no files, so it may move or have replicas.")
     config_schema: dict[str, Any] | None = Field(default=None, description="A JSON Schema of its settings.")
 
     @field_validator("id")
@@ -173,6 +178,8 @@ def parse_manifest(data: bytes | None, folder: Path, other_keys: Collection[str]
         llm_client_types=frozenset(provider.client_type for provider in document.llm_providers),
         is_adapter=_text(raw.get("plugin_type") or raw.get("type")).lower() == "adapter",
         swap=document.swap,
+        locality=document.locality,
+        stateless=document.stateless,
         warnings=[f"{path}: {text}" for text in islice(_warnings(document, raw, other_keys), MAX_REPORTED)],
         config_schema=document.config_schema,
         document=raw,

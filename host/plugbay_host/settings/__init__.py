@@ -8,6 +8,7 @@ from plugbay_host.files import read_file
 from plugbay_host.home import Home
 from plugbay_host.settings.agent import AgentSettings, ToolSettings
 from plugbay_host.settings.bot import BotSettings, ChatSettings, PersonalitySettings
+from plugbay_host.settings.cluster import ClusterSettings
 from plugbay_host.settings.install import InstallSettings
 from plugbay_host.settings.limits import Limits
 from plugbay_host.settings.models import LlmSettings
@@ -54,6 +55,7 @@ class Settings(Table):
     render: RenderSettings = Field(default=RenderSettings(), description="HTML to pictures.")
     pages: PageSettings = Field(default=PageSettings(), description="What plugins' pages may do.")
     artifacts: ArtifactSettings = Field(default=ArtifactSettings(), description="Files for the operator.")
+    cluster: ClusterSettings = Field(default=ClusterSettings(), description="Workers on other machines.")
     plugins: dict[str, PluginSettings] = Field(default={}, description="Rules for single plugins, by id.")
 
     def limits_for(self, plugin_id: str) -> Limits:

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from plugbay_host.settings.agent import ToolRule
+from plugbay_host.settings.cluster import Name
 from plugbay_host.settings.limits import Limits
 from plugbay_host.settings.table import Account, Table
 
@@ -25,6 +26,9 @@ class PluginSettings(Table):
     deny_groups: list[str] = Field(default=[], description="Groups that its gateways refuse.")
     allow_users: list[str] = Field(default=[], description="If set, the only users accepted in private.")
     deny_users: list[str] = Field(default=[], description="Users that its gateways refuse.")
+    worker: Name | None = Field(default=None, description="Run it on a worker with this label or name.")
+    stateless: bool | None = Field(default=None, description="Overrides `stateless` in its manifest.")
+    replicas: int = Field(default=1, ge=1, le=64, description="Runners that share its calls, if stateless.")
     limits: Limits = Field(default=Limits(), description="Limits that differ for this plugin.")
     tools: dict[str, ToolRule] = Field(default={}, description="Rules for its tools, by name or `*`.")
     commands: dict[str, CommandSettings] = Field(default={}, description="Rules for its commands, by name.")
