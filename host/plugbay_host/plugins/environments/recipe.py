@@ -17,6 +17,8 @@ from packaging.utils import canonicalize_name
 from plugbay_host.files import read_file
 from plugbay_host.plugins.environments.needs import Needs, requirements_of
 from plugbay_host.plugins.environments.uv import InstallFailed
+from plugbay_host.plugins.kinds import KINDS
+from plugbay_host.plugins.manifest import PYTHON
 from plugbay_host.plugins.snapshot import MAX_WHEEL_BYTES, WHEELS_NAME, Snapshot
 from plugbay_runner.packages import RUNNER_LIBRARIES, RUNNER_REQUIREMENTS
 
@@ -28,23 +30,27 @@ class Recipe:
     needs: Needs
     # None if the runner's own libraries are enough.
     key: str | None
+    # For a program that the plugin runs, such as an MCP server, which cannot borrow the runner's libraries.
+    complete: bool = False
 
     @classmethod
     def of(cls, snapshot: Snapshot, *, debugged: bool = False) -> "Recipe":
         needs = requirements_of(snapshot)
         if debugged:
             needs = replace(needs, supplied=(*needs.supplied, "debugpy>=1.8"))
-        if all(map(_runner_has, needs.packages)):
+        complete = any(KINDS[kind].has_environment for kind in snapshot.manifest.kinds if kind != PYTHON)
+        if all(_runner_has(package) and not complete for package in needs.packages):
             return cls(needs, None)
         # Bundled wheels count by content, so only plugins that bundle the very same bytes share them.
         content = [needs.packages, sorted(snapshot.wheels.items()), _interpreter(), _runner_versions()]
-        return cls(needs, hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32])
+        return cls(needs, hashlib.sha256(json.dumps([content, complete]).encode()).hexdigest()[:32], complete)
 
     def lay_out(self, snapshot: Snapshot, requirements: Path, packages: Path, wheels: Path) -> None:
         """Write what uv starts from. It is never pointed at the plugin's own folder."""
         packages.mkdir(parents=True)
-        requirements.write_text("\n".join((*self.needs.packages, *RUNNER_REQUIREMENTS)), encoding="utf-8")
-        for library in _runner_libraries():
+        for_runner = RUNNER_REQUIREMENTS if PYTHON in snapshot.manifest.kinds else ()
+        requirements.write_text("\n".join((*self.needs.packages, *for_runner)), encoding="utf-8")
+        for library in () if self.complete else _runner_libraries():
             _write_stand_in(library, packages)
         wheels.mkdir()
         for name, digest in snapshot.wheels.items():
