@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import os
 import random
 import signal
@@ -37,6 +38,7 @@ def main():
     print(f"{options.plugins} plugins for {options.seconds:g} s, --seed {options.seed}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         arena = Arena(Path(folder), options.plugins, options.seed)
+        gc.freeze()  # As the daemon does.
         outcome = uvloop.run(arena.run(options.fault or list(FAULTS), options.seconds))
         print_table(outcome)
         problems = outcome.problems + growth(outcome.rounds) + end_a_daemon(Path(folder), arena.subjects)

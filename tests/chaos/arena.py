@@ -68,7 +68,7 @@ class Arena:
         # Apart, so that the order of faults depends on the seed alone.
         self._plan, self._load = random.Random(seed), random.Random(seed)
         self._victim = None
-        self._tally = Tally()
+        self._tally = self._between_faults = Tally()
         self._asking = Counter()
         self._running = True
 
@@ -160,21 +160,19 @@ class Arena:
             self.outcome.reloads += 1
 
     async def _take_stock(self):
-        self._tally = Tally()  # Collecting garbage is no fault's doing.
+        self._tally = self._between_faults  # Collecting garbage is no fault's doing.
         async with self.reloading:
             await eventually(lambda: all(len(self.host.fleet[each].runners) == 1 for each in self.subjects))
             await asyncio.sleep(0.1)
             gc.collect()
             self.outcome.rounds.append((psutil.Process().memory_info().rss, psutil.Process().num_fds()))
         await asyncio.sleep(0.1)
-        if self._tally.lost:
-            self.outcome.problems.append(f"{self._tally.lost} messages were lost between faults")
 
     def _check_leftovers(self, started):
         problems = self.outcome.problems
-        problems += [
-            f"{name}: {t.lost} messages were lost" for name, t in self.outcome.tallies.items() if t.lost
-        ]
+        # Only now, since a message counts as lost long after it was sent.
+        tallies = {**self.outcome.tallies, "between faults": self._between_faults}
+        problems += [f"{name}: {each.lost} messages were lost" for name, each in tallies.items() if each.lost]
         if alive := [each.pid for each in started if each.is_running() and is_alive(each.pid)]:
             problems.append(f"Processes are left over: {alive}")
         home = str(self.host.home.root)

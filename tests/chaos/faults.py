@@ -103,6 +103,7 @@ OF_PLUGINS = {
     "lying headers": fatal("lying_headers", "too many values"),
     "stops reading": fatal("stop_reading", "limits."),
     "slow to decode": survived("slow_to_decode"),
+    "many slow to decode": survived("slow_in_pieces"),
     "stdout flood": survived("flood_stdout"),
     "log flood": survived("flood_log"),
     "long stderr line": survived("long_line"),

@@ -116,6 +116,17 @@ class Subject(Plugin):
             send_raw(array(60_000) + date * 60_000)
             send_raw(array(200_000) + b"\x80" * 200_000)
 
+    async def slow_in_pieces(self):
+        """Each is small enough to arrive whole."""
+        date = msgpack.packb(msgpack.ExtType(2, b"2020-01-01"))
+        for _ in range(20):
+            for value in (
+                array(10) + (array(1000) + date * 1000) * 10,
+                array(99) + (array(999) + b"\x80" * 999) * 99,
+            ):
+                send_raw(value)
+                await asyncio.sleep(0.001)
+
     async def stop_reading(self):
         wire().pause_reading()
         self.calls = [asyncio.ensure_future(self.ctx.knowledge.search("1")) for _ in range(600)]

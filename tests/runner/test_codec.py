@@ -122,3 +122,13 @@ def test_both_ends_enforce_the_size_limit():
     assert refused.value.details == {"size": MAX_MESSAGE_BYTES + 9, "limit": MAX_MESSAGE_BYTES}
     with pytest.raises(ProtocolError, match="over the limit"):
         list(Decoder().feed(b"\x94\x01\x00\xc0\xc6\x7f\xff\xff\xff" + bytes(MAX_MESSAGE_BYTES)))
+
+
+def test_a_large_message_that_is_not_copied_outlasts_later_ones():
+    encoder, large = Encoder(), [1, 0, None, bytes(20 << 20)]
+    view = encoder.encode_without_copy(large)
+    with pytest.raises(CallFailed):
+        encoder.encode_without_copy([*large, {(1, 2): 3}])
+    assert encoder.encode_without_copy([2, "m", []]) == msgpack.packb([2, "m", []])
+    del encoder
+    assert msgpack.unpackb(view) == large

@@ -143,3 +143,10 @@ def test_the_meter_estimates_quantiles_within_their_buckets():
         meter.observe(seconds)
     assert 1 < meter.latency_ms(0.5) <= 2.5
     assert (meter.latency_ms(0.99), meter.latency_ms(1), meter.histogram()[-1][1]) == (500, 60_000, 100)
+
+
+async def test_too_many_components_are_refused(plugins, start):
+    declared = "[{'type': 'TOOL', 'name': f't{number}'} for number in range(1001)]"
+    plugins.write("a.subject", f"def get_components(self): return {declared}")
+    host = await start()
+    assert "1,001 components, and the limit is 1,000" in host.status()["a.subject"].error

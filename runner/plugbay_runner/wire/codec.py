@@ -1,10 +1,10 @@
 """Messages to bytes and back. No I/O happens here."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import date, datetime
 from enum import Enum
-from typing import Any, Final
+from typing import Any, Final, TypeVar
 
 import msgpack
 from pydantic import BaseModel
@@ -25,6 +25,7 @@ _DATE: Final = 2
 _KEPT_BUFFER_BYTES: Final = 16 << 20
 
 Message = list[Any]
+_Packed = TypeVar("_Packed", bound=bytes | memoryview)
 DECODING_ERRORS: Final = (ValueError, TypeError, OverflowError, msgpack.UnpackException)
 
 
@@ -40,13 +41,24 @@ class Encoder:
         self._converted = False
 
     def encode(self, message: Message) -> bytes:
+        return self._encode(message, msgpack.Packer.bytes)
+
+    def encode_without_copy(self, message: Message) -> bytes | memoryview:
+        """Halves the time for a large message. Only for the host: before msgpack 1.1 the view dangles."""
+        return self._encode(message, _viewed_if_large)
+
+    def _encode(self, message: Message, take: Callable[[msgpack.Packer], _Packed]) -> _Packed:
         self._converted = False
+        packer = self._packer
         try:
-            packed: bytes = self._packer.pack(message)
+            packer.reset()
+            packer.pack(message)
+            packed = take(packer)
             if self._converted:
                 # A tuple used as a key packs as an array, which no dict can hold.
                 msgpack.unpackb(packed, strict_map_key=False)
         except Exception as error:
+            self._packer = self._new_packer()
             raise CallFailed(
                 ErrorCode.E_UNKNOWN,
                 f"The value cannot be sent: {error}. Use None, bool, 64-bit int, float, str, bytes, "
@@ -64,11 +76,18 @@ class Encoder:
         return packed
 
     def _new_packer(self) -> msgpack.Packer:
-        return msgpack.Packer(default=self._convert, strict_types=True, unicode_errors="replace")
+        return msgpack.Packer(
+            default=self._convert, autoreset=False, strict_types=True, unicode_errors="replace"
+        )
 
     def _convert(self, value: object) -> object:
         self._converted = True
         return _plain(value)
+
+
+def _viewed_if_large(packer: msgpack.Packer) -> bytes | memoryview:
+    view = packer.getbuffer()
+    return view if len(view) > _KEPT_BUFFER_BYTES else view.tobytes()
 
 
 def _plain(value: object) -> object:

@@ -3,9 +3,10 @@
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
+from time import thread_time
 from typing import Any, Final
 
-from plugbay_runner.wire.codec import REQUEST, RESPONSE, Message, ProtocolError
+from plugbay_runner.wire.codec import REQUEST, RESPONSE, Encoder, Message, ProtocolError
 from plugbay_runner.wire.peer import Peer, Service, from_wire
 from plugbay_runner.wire.wary import WaryDecoder
 from plugbay_sdk.errors import CallFailed, ErrorCode
@@ -15,6 +16,9 @@ MAX_HELD_BYTES: Final = 256 << 20
 # One loop turn takes this many answers, or an eighth as many requests.
 _TURN: Final = 256
 _REQUEST_SHARE: Final = 8
+# A neighbour's message takes dozens of loop turns, so after a turn this long its author rests for as long.
+_LONG_TURN: Final = 0.003
+_LONGEST_REST: Final = 0.02
 _PROBE_ID: Final = 0
 
 
@@ -27,6 +31,7 @@ class GuardedPeer(Peer):
         self.heard = False
         # Roughly the memory of the large requests being served.
         self.held_bytes = 0
+        self._encode = Encoder().encode_without_copy
         self._decoder = WaryDecoder()
         self._waiting: deque[Iterator[Message | None]] = deque()
         self._turn_due = False
@@ -37,7 +42,7 @@ class GuardedPeer(Peer):
 
     def data_received(self, data: bytes) -> None:
         messages = self._decoder.feed(data)
-        if self._waiting:
+        if self._waiting or self._turn_due:
             self._waiting.append(messages)
             self._transport.pause_reading()
         elif not self._take(messages):
@@ -76,7 +81,7 @@ class GuardedPeer(Peer):
     def _take(self, messages: Iterator[Message | None]) -> bool:
         """Take one turn's worth. Returns whether that was all."""
         self.heard = self._flush_due = True
-        turn = _TURN
+        turn, began = _TURN, thread_time()
         try:
             for message in messages:
                 if message is None:
@@ -95,7 +100,14 @@ class GuardedPeer(Peer):
             self.close()
         finally:
             self._flush()
+            if (spent := thread_time() - began) > _LONG_TURN:
+                self._rest(min(spent, _LONGEST_REST))
         return True
+
+    def _rest(self, seconds: float) -> None:
+        if not self._turn_due:
+            self._turn_due = True
+            self._loop.call_later(seconds, self._catch_up)
 
     def _accept(self, message: Message) -> None:
         if message[0] != REQUEST:

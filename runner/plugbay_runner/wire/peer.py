@@ -60,11 +60,11 @@ class Peer(asyncio.Protocol):
         self.closed = False
         self._service = service
         self._loop = asyncio.get_running_loop()
-        self._encode = Encoder().encode
+        self._encode: Callable[[Message], bytes | memoryview] = Encoder().encode
         self._decode = Decoder().feed
         self._transport: asyncio.Transport
         self.last_id = 0
-        self._outbox: list[bytes] = []
+        self._outbox: list[bytes | memoryview] = []
         self._flush_due = False
         self._paused = False
         self._unsent: deque[Message] = deque()
@@ -166,11 +166,11 @@ class Peer(asyncio.Protocol):
 
     # Sending
 
-    def _write(self, packed: bytes) -> None:
+    def _write(self, packed: bytes | memoryview) -> None:
         if len(packed) > _JOINED_WRITE_BYTES:
             self._send_outbox()
-            self._outbox.append(packed)
-            self._send_outbox()
+            if not self._transport.is_closing():
+                self._transport.write(packed)
             return
         self._outbox.append(packed)
         if self._flush_due:

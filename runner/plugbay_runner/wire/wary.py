@@ -26,7 +26,7 @@ from plugbay_runner.wire.codec import (
 # A value costs 1, an array or a map 4, each entry of a map 2 more, and a date 16.
 MAX_COST: Final = 1 << 20
 _BYTES_PER_COST: Final = 32
-_STEP_COST: Final = 4096
+_STEP_COST: Final = 1024
 # The size from which a request is worth weighing.
 _LIGHT_BYTES: Final = 4096
 _QUICK_ARRAY: Final = 1024
