@@ -214,6 +214,20 @@ async def test_a_denial_names_the_command_and_a_revocation_holds_over_broken_sou
         await host.fleet.permits.allow(probe.id, Change(read=[str(host.home.database)]))
 
 
+async def test_a_grant_of_every_plugins_folder_works_or_is_refused(plugins, probe):
+    other = plugins.write("test.other") / "plugin.py"
+    allow = (await probe.start()).fleet.permits.allow
+    for right, name in (("write", "plugins"), ("write", "data"), ("read", "data"), ("read", "temp")):
+        with pytest.raises(PlugbayError, match="Name a folder inside it"):
+            await allow(probe.id, Change(**{right: [str(plugins.home / name)]}))
+
+    await allow(probe.id, Change(read=[str(plugins.home / "plugins")]))
+    assert await probe.error_of(f"open({str(other)!r})") is None
+    await probe.is_denied(f"open({str(other)!r}, 'a')")
+    await allow(probe.id, Change(write=[str(other.parent)]))
+    assert await probe.error_of(f"open({str(other)!r}, 'a')") is None
+
+
 async def test_network_off_also_binds_render(probe, monkeypatch):
     asked = []
 

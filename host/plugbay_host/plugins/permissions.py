@@ -17,6 +17,8 @@ from plugbay_runner.sandbox import Policy
 from plugbay_sdk.capabilities import CAPABILITIES
 
 _MAX_NAMED = 20
+# git gives up on a settings file that it may not read, and the system's can hold credentials.
+_WITHOUT_ETC = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
 
 
 class NeedsApproval(PlugbayError):
@@ -84,6 +86,7 @@ class Permissions:
         # `around` leaves it out of a wider tree, but the operator may name it.
         read += {os.path.realpath(home.plugins)}.intersection(grants.read)
         variables = {"HOME": str(data), "TMPDIR": str(temp), "XDG_CACHE_HOME": str(temp / ".cache")}
+        variables |= _WITHOUT_ETC
         variables |= {name: os.environ[name] for name in grants.variables if name in os.environ}
         return self._system._replace(
             read=[*self._system.read, *read],

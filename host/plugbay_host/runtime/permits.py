@@ -150,8 +150,8 @@ class Permits:
                 raise PlugbayError(f"{min(unknown)}: was not granted in that way. Nothing was changed.")
             return sorted(set(had) - set(named) if change.revoke else {*had, *named})
 
-        def paths(had: list[str], named: list[str]) -> list[str]:
-            return updated(had, [path if path in had else self._grantable(path) for path in named])
+        def paths(had: list[str], named: list[str], *, write: bool) -> list[str]:
+            return updated(had, [path if path in had else self._grantable(path, write) for path in named])
 
         for name in change.variables:
             if not _VARIABLE.fullmatch(name):
@@ -160,13 +160,13 @@ class Permits:
                 )
         return replace(
             grants,
-            read=paths(grants.read, change.read),
-            write=paths(grants.write, change.write),
+            read=paths(grants.read, change.read, write=False),
+            write=paths(grants.write, change.write, write=True),
             variables=updated(grants.variables, change.variables),
             network=grants.network if change.network is None else change.network,
         )
 
-    def _grantable(self, path: str) -> str:
+    def _grantable(self, path: str, write: bool) -> str:
         """Links are followed now and never again, so one that is planted later leads nowhere."""
         real = os.path.realpath(path)
         if not (Path(path).is_absolute() and Path(real).exists()):
@@ -174,6 +174,9 @@ class Permits:
         if is_within(real, [os.path.realpath(own) for own in (self._home.state, self._home.settings_file)]):
             raise PlugbayError(f"{real}: holds the host's own secrets, and cannot be granted.")
         theirs = [str(self._home.plugins), str(self._home.root / "data"), str(self._home.root / "temp")]
+        # Whoever could add a folder to plugins/ could have every capability.
+        if real in map(os.path.realpath, theirs if write else theirs[1:]):
+            raise PlugbayError(f"{real}: is every plugin's, and cannot be granted. Name a folder inside it.")
         if real != os.path.normpath(path) and is_within(os.path.normpath(path), theirs):
             raise PlugbayError(f"{path}: has a link that a plugin may have made. If you mean {real}, say so.")
         return real
