@@ -2,7 +2,7 @@
 
 import pytest
 
-from kit import log_text
+from kit import eventually, is_alive, log_text
 from plugbay_host import ReloadFailed
 
 ID = "acme.worker"
@@ -77,3 +77,22 @@ async def test_a_plugin_that_loads_twice_keeps_its_runner(plugins, start):
         plugins, start, load="self.stopped = False", unload="self.stopped = True"
     )
     assert same_runner
+
+
+@pytest.mark.parametrize(("load", "unloads"), [("pass", "xx"), ("assert not self.stopped", "x")])
+async def test_the_call_that_asked_for_the_reload_outlasts_the_new_runner(plugins, start, load, unloads):
+    unload = "self.stopped = True; open('unloads', 'a').write('x')"
+    renew = """
+@Tool("renew")
+async def renew(self): return await self.ctx.component.reload_plugin(self.ctx.plugin_id)
+"""
+    plugins.write(ID, BODY.format(load=load, work=FOREVER, unload=unload, store=":memory:") + renew, top=TOP)
+    host = await start()
+    pid = host.status()[ID].pid
+    plugins.write(ID, "async def on_load(self): raise RuntimeError('broken')")
+
+    assert "broken" in (await host.call_tool(ID, "renew"))["error"]
+    assert await host.call_tool(ID, "healthy") is True
+    await eventually(lambda: not is_alive(pid))
+    assert (plugins.data(ID) / "unloads").read_text() == unloads
+    assert host.status()[ID].restarts == 0
