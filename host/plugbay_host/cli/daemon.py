@@ -74,7 +74,8 @@ def status(as_json: JsonOption = False, home: HomeOption = HERE) -> None:
 def _row(plugin_id: str, plugin: dict[str, Any]) -> tuple[object, ...]:
     memory, cpu, latency = plugin["memory_bytes"], plugin["cpu_percent"], plugin["latency_p99_ms"]
     return (
-        *(plugin_id, plugin["state"], plugin["version"] or None, plugin["generation"] or None, plugin["pid"]),
+        *(plugin_id, plugin["state"], plugin["version"] or None, plugin["generation"] or None),
+        f"on {', '.join(plugin['workers'])}" if plugin["workers"] else plugin["pid"],
         None if memory is None else f"{memory / 2**20:.0f} MiB",
         None if cpu is None else f"{cpu:.0f}%",
         plugin["calls"],

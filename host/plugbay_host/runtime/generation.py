@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack, ExitStack
+from contextlib import AsyncExitStack, ExitStack, suppress
 from enum import StrEnum
 from pathlib import Path
 from time import monotonic
@@ -24,8 +24,10 @@ from plugbay_host.runtime.launchers import Launch, Process
 from plugbay_host.runtime.meter import Meter
 from plugbay_host.runtime.output import OutputPipe
 from plugbay_host.runtime.pulse import Pulse
+from plugbay_host.runtime.remote import Remote
 from plugbay_host.runtime.transcript import Transcript
 from plugbay_host.settings.limits import Limits
+from plugbay_runner.wire import STACK_SIGNAL
 from plugbay_runner.wire.guarded import MAX_HELD_BYTES
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
@@ -34,6 +36,8 @@ if TYPE_CHECKING:
 
 _EXIT_GRACE: Final = 2.0
 _MAX_PATH: Final = 4096
+# The calls that a replica may take. Jobs, services, gateways and the rest run in one place.
+_SPREAD: Final = frozenset({"TOOL", "ACTION", "COMMAND", "API", "HOOK_HANDLER", "EVENT_HANDLER", "ROUTE"})
 
 
 class Phase(StrEnum):
@@ -123,6 +127,13 @@ class Generation:
         self.resources = AsyncExitStack()
         # The processes that serve beside its runner, such as MCP servers.
         self.other_pids: set[int] = set()
+        # Set by whoever places it on a worker.
+        self.remote: Remote | None = None
+        self.was_cut_off = False
+        # The runners that share its calls; or, if it is one of those, the generation that it follows.
+        self.replicas: list[Generation] = []
+        self.leader: Generation | None = None
+        self._turns = 0
         self._process: Process | None = None
         self.pulse = Pulse(self, self._peer)
         self._max_in_flight = self.limits.calls_in_flight
@@ -162,11 +173,7 @@ class Generation:
                 connected.set_exception(self.death())
 
     async def _launch(self, launcher: Launch, ours: ExitStack) -> Process:
-        with ExitStack() as theirs:
-            wire, self._pipes, descriptors = open_channels(ours, theirs, self.transcript.output)
-            await asyncio.get_running_loop().create_unix_connection(lambda: self._peer, sock=wire)
-            ours.callback(self._peer.close)
-            process = await launcher.launch(descriptors)
+        process = self.remote.attach() if self.remote else await self._launch_here(launcher, ours)
         self._process, self.pid = process, process.pid
         if self._owner:
             self._owner.runners.add(self)
@@ -174,6 +181,13 @@ class Generation:
         if self.ending:
             process.kill()
         return process
+
+    async def _launch_here(self, launcher: Launch, ours: ExitStack) -> Process:
+        with ExitStack() as theirs:
+            wire, self._pipes, descriptors = open_channels(ours, theirs, self.transcript.output)
+            await asyncio.get_running_loop().create_unix_connection(lambda: self._peer, sock=wire)
+            ours.callback(self._peer.close)
+            return await launcher.launch(descriptors)
 
     async def release(self) -> None:
         """The end of `run`, and all of it if there will be no process to wait for."""
@@ -198,6 +212,18 @@ class Generation:
             self.ending = self.ending or why
             if self._process:
                 self._process.kill()
+
+    def cut_off(self, why: str) -> None:
+        """Its worker cannot be reached. That is no fault of the plugin's, and the process may live on."""
+        self.was_cut_off = not self.ending
+        self.ending = self.ending or why
+
+    def dump_stack(self) -> None:
+        if self.remote:
+            self.remote.dump_stack()
+        elif self.pid:
+            with suppress(OSError):
+                os.kill(self.pid, STACK_SIGNAL)
 
     async def end(self, *, gracefully: bool = False) -> None:
         """Return once the process is gone, and its ports and locks with it."""
@@ -229,6 +255,8 @@ class Generation:
         self, component: Component, kwargs: dict[str, Any], timeout: float, *, secret: str = ""
     ) -> Any:
         """Run a handler. The component's own timeout, if it declares one, replaces `timeout`."""
+        if self.replicas and (replica := self._least_busy(component)) is not self:
+            return await replica.invoke(component, kwargs, timeout, secret=secret)
         if len(self._peer.pending) >= self._max_in_flight:
             self.meter.errors += 1
             self.meter.observe(0.0)
@@ -255,10 +283,19 @@ class Generation:
             self.log("error", report.replace(secret, "[secret]") if secret else report)
         raise failure
 
+    def _least_busy(self, component: Component) -> "Generation":
+        if component.type not in _SPREAD or component.metadata.get("dynamic"):
+            return self
+        if self.phase is not Phase.LOADED:
+            return self
+        ready = [self, *(each for each in self.replicas if each.phase is Phase.LOADED)]
+        self._turns = first = (self._turns + 1) % len(ready)
+        return min(ready[first:] + ready[:first], key=lambda each: len(each._peer.pending))
+
     async def request(self, method: str, params: list[Any], timeout: float, doing: str) -> Any:
         """Any other method of the protocol. `doing` names it in errors."""
         try:
-            answer = self.send(method, params, timeout)
+            answer = self.send(method, self.remote.adapt(method, params) if self.remote else params, timeout)
             if method in ("start", "stop"):
                 self.lifecycle_call = self._peer.last_id
             return await answer
@@ -269,6 +306,9 @@ class Generation:
         if error.code is ErrorCode.E_TIMEOUT:
             return CallFailed(error.code, f"The {what} did not finish within its limit of {timeout:g} s.")
         if self._peer.closed and error.code is ErrorCode.E_DISCONNECTED:
+            if self.was_cut_off:
+                unknown = f"Outcome unknown: the {what} may have run, and is not repeated."
+                return CallFailed(error.code, f"{unknown} {self.death().message}", {"outcome": "unknown"})
             await self._gone.wait()
             return self.death()
         if error.code in (ErrorCode.E_DISCONNECTED, ErrorCode.E_UNAVAILABLE):

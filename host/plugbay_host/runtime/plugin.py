@@ -17,6 +17,7 @@ from plugbay_host.runtime.jobs import JobQueue
 from plugbay_host.runtime.loading import Loader, MustNotRun, Neighbours
 from plugbay_host.runtime.meter import Meter
 from plugbay_host.runtime.recovery import Recovery
+from plugbay_host.runtime.replicas import Replicas
 from plugbay_host.runtime.services import Services
 from plugbay_host.runtime.status import PluginStatus, State
 from plugbay_host.runtime.suspensions import Suspensions
@@ -35,9 +36,12 @@ class Plugin:
         self.runners: set[Generation] = set()
         # What its being down does to everything else, if that is worth a warning.
         self.alarm: str | None = None
+        # Why it is not where the settings put it.
+        self.placement_warning: str | None = None
         services.logs.limit(found.id, int(limits.log_mb * 2**20))
         self.jobs = JobQueue(services.background)
-        self._loader = Loader(found, services, neighbours, self, partial(services.publisher.publish, self))
+        self._replicas = Replicas(found.id, services, self)
+        self._loader = Loader(found, services, neighbours, self, self._changed)
         self._recovery = Recovery(self._loader, services)
         self.history = self._loader.history
         self._services = services
@@ -105,6 +109,7 @@ class Plugin:
         current = self.current if self.state is State.SERVING else None
         manifest = current.manifest if current else self.found.manifest
         warnings = [*current.warnings, *self.suspensions.warnings()] if current else []
+        runners = [current, *current.replicas] if current else []
         return PluginStatus(
             state=self.state,
             generation=current.number if current else None,
@@ -114,7 +119,8 @@ class Plugin:
             folder=str(self.found.folder),
             restarts=self._recovery.restarts,
             last_crash=self._recovery.last_crash,
-            warnings=[self.alarm, *warnings] if self.alarm else warnings,
+            warnings=[*filter(None, (self.alarm, self.placement_warning)), *warnings],
+            workers=[each.remote.worker for each in runners if each.remote],
             progress=self.progress,
             memory_bytes=self.meter.memory if current else None,
             cpu_percent=self.meter.cpu_percent if current else None,
@@ -177,10 +183,19 @@ class Plugin:
         self.history.record.disabled = True  # At once, so that a run of restarts gives way.
         self._loader.provision.give_up()
         await self.jobs.run(self._disable)
+        await self._replicas.stopped()
 
     async def suspend(self, state: State, reason: str | None) -> None:
         self._loader.provision.give_up()
         await self.jobs.run(partial(self._loader.stop, state, reason))
+        await self._replicas.stopped()
+
+    def relocate(self, generation: Generation) -> None:
+        """Start another runner in place of this one, wherever is best now."""
+        if generation.leader:
+            self._replicas.replace(generation)
+        else:
+            self.jobs.submit(partial(self._recovery.relocate, generation))
 
     def source_changed(self, paths: set[Path]) -> None:
         # A plugin that generates code would otherwise reload itself for ever.
@@ -197,10 +212,16 @@ class Plugin:
         self._standing.become(State.STOPPED)
         await self._slot.vacate()
         await self._slot.finish_retiring()
+        await self._replicas.stopped()
+
+    def _changed(self) -> None:
+        self._services.publisher.publish(self)
+        self._replicas.follow(self.current)
 
     # What its generations report
 
     def lost(self, generation: Generation) -> None:
+        self._replicas.replace(generation)
         if generation is self.current:
             if not self.holding:
                 self._slot.gate.close()
@@ -269,5 +290,7 @@ class Plugin:
             self._config.error = f"{lifecycle.describe(error)} The last good config stays in force."
             current.log("error", self._config.error)
         else:
-            if not enabled:
+            if enabled:
+                self._replicas.follow(current)
+            else:
                 await self._loader.stop(State.DISABLED, None)

@@ -60,7 +60,7 @@ class Recovery:
         if crashed is not self._slot.current:
             return  # A swap that was under way has replaced it.
         self._standing.become(State.STARTING, self._standing.error)
-        if self._record.previous and monotonic() < self._loader.probation_ends:
+        if self._record.previous and monotonic() < self._loader.probation_ends and not crashed.was_cut_off:
             self._loader.probation_ends = 0.0
             with suppress(MustNotRun, *lifecycle.FAILURES):
                 await self._loader.go_back_to(self._record.previous, keep_replaced=False)
@@ -70,6 +70,19 @@ class Recovery:
                 )
                 return
         await self._restart(crashed, death)
+
+    async def relocate(self, generation: Generation) -> None:
+        """Its worker is stopping. Swap it onto another, or else unload it in good order."""
+        if generation is self._slot.current and generation.phase is Phase.LOADED:
+            errors = self._standing.error, self._loader.config.error
+            try:
+                await self._loader.activate(generation.snapshot, generation.config_on_disk)
+            except MustNotRun as why:
+                await self._loader.stop(why.state, why.reason)
+            except lifecycle.FAILURES as error:
+                await self._loader.stop(State.FAILED, f"Its worker has stopped. {lifecycle.describe(error)}")
+            else:
+                self._standing.error, self._loader.config.error = errors
 
     async def _fall_back(self, failure: str) -> None:
         loader, old, last_good = self._loader, self._slot.current, self._record.current
@@ -89,8 +102,8 @@ class Recovery:
         """Start a generation's snapshot again, with the config it had, for as long as the budget lasts."""
         loader = self._loader
         errors = self._standing.error, loader.config.error
-        # One that the host ended itself, to free what it held, has not crashed.
-        delay = 0.0 if ended.dismissed else self._budget.spend()
+        # One that the host ended itself, to free what it held, has not crashed. Nor has one whose worker has.
+        delay = 0.0 if ended.dismissed or ended.was_cut_off else self._budget.spend()
         while delay is not None:
             await asyncio.sleep(delay)
             try:

@@ -1,6 +1,6 @@
 """What an operator is told about a plugin."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 
@@ -28,6 +28,8 @@ class PluginStatus:
     warnings: list[str]
     # The step under way, while its packages are being installed.
     progress: str | None = None
+    # The worker of each of its runners, if it is not on the host. `pid` is then None.
+    workers: list[str] = field(default_factory=list)
     # Of its runners and their children, as last sampled. 100% is one core.
     memory_bytes: int | None = None
     cpu_percent: float | None = None
