@@ -37,6 +37,7 @@ from plugbay_host.models.requests import Client
 from plugbay_host.models.service import Models
 from plugbay_host.operations.service import Operations
 from plugbay_host.operations.surface import Surface
+from plugbay_host.plugins.whereabouts import Register, uses_workers
 from plugbay_host.routing import schemas
 from plugbay_host.routing.apis import Apis
 from plugbay_host.routing.background_work import BackgroundWork
@@ -55,6 +56,7 @@ from plugbay_host.runtime.watchdog import Watchdog
 from plugbay_host.runtime.watcher import Watcher
 from plugbay_host.services.back_ends import BackEnds
 from plugbay_host.settings import load_settings
+from plugbay_host.settings.cluster import ClusterSettings
 from plugbay_host.store.database import Database
 from plugbay_host.store.history import Message
 from plugbay_host.store.key_values import KeyValues
@@ -70,6 +72,7 @@ class Host:
     It opens no port. With `watch=False`, changes on disk take effect only through `reload`.
     With `idle=True` it starts no plugin: that is for using `installer` on a home that is not running.
     `on_unconsumed` gets each message that no command took, as does the agent unless `agent=False`.
+    `cluster` overrides keys of the `[cluster]` settings, such as `nats`.
     For tests: `launcher` is an open one that hosts share, and `model_client` stands in for OpenAI's API.
     """
 
@@ -81,11 +84,15 @@ class Host:
         idle: bool = False,
         agent: bool = True,
         on_unconsumed: Callable[[Message], Awaitable[None]] | None = None,
+        cluster: Mapping[str, Any] | None = None,
         launcher: Launcher | None = None,
         model_client: Client | None = None,
     ) -> None:
         self.home = Home(Path(home))
         self.settings = load_settings(self.home)
+        if cluster:
+            merged = ClusterSettings.model_validate(self.settings.cluster.model_dump() | dict(cluster))
+            self.settings = self.settings.model_copy(update={"cluster": merged})
         self.logs = PluginLogs(self.home.logs)
         self.capabilities = Capabilities()
         self._watch = watch
@@ -188,6 +195,10 @@ class Host:
         )
         fleet = Fleet(services, self._catalog.plugins)
         self._running = fleet, stack
+        if not self._idle and uses_workers(self.home, self.settings):
+            from plugbay_host.cluster.placement import Cluster
+
+            services.placements.append(await stack.enter_async_context(Cluster(services, fleet.plugins)))
         self.models = Models(self.settings.llm, database, self._catalog, self._background, self._model_client)
         stack.push_async_callback(self.models.close)
 
@@ -234,6 +245,7 @@ class Host:
             self.surface.pages,
             self.chat.gateways,
             self._hooks.guards,
+            Register(self.home),
         ):
             self.installer.on_purge.append(keeper.purge)
         await self.installer.recover()

@@ -21,6 +21,7 @@ from plugbay_host.cli import (
     operate,
     permits,
     talk,
+    worker,
     workflows,
 )
 from plugbay_host.cli.options import HOME_HELP, HOME_VARIABLE
@@ -42,6 +43,7 @@ for group in (
     doctor,
     knowledge,
     author,
+    worker,
 ):
     app.add_typer(group.commands)
 

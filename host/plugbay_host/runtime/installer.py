@@ -22,6 +22,7 @@ from plugbay_host.plugins.install.staging import Staged, Staging
 from plugbay_host.plugins.install.tree import InstallError
 from plugbay_host.plugins.kinds import manifest_of
 from plugbay_host.plugins.snapshot import take_snapshot
+from plugbay_host.plugins.whereabouts import Register
 from plugbay_host.runtime import lifecycle
 from plugbay_host.runtime.configuration import ConfigData, Configuration
 from plugbay_host.runtime.fleet import Fleet, is_gateway
@@ -195,7 +196,9 @@ class Installer:
         candidate = await self._inspect(plugin.found.folder)
         # A gateway would connect, and take messages that nothing is there to answer.
         connects = candidate.manifest.is_adapter or is_gateway(candidate)
-        if self._idle and not connects and not await self._is_held_up(plugin.found, staged):
+        # On the host, a worker's plugin would load with none of its files.
+        is_away = self._services.settings.for_plugin(plugin.id).worker or Register(self._home).has(plugin.id)
+        if self._idle and not (connects or is_away) and not await self._is_held_up(plugin.found, staged):
             try:
                 await plugin.reload()
             except ReloadFailed:

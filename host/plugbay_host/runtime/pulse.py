@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
-from contextlib import suppress
 from typing import TYPE_CHECKING, Final
 
-from plugbay_runner.wire import PROTOCOL_VERSION, STACK_SIGNAL, GuardedPeer
+from plugbay_runner.wire import PROTOCOL_VERSION, GuardedPeer
 
 if TYPE_CHECKING:
     from plugbay_host.runtime.generation import Generation
@@ -76,9 +74,7 @@ class Pulse:
             "Move slow work into asyncio.to_thread().",
         )
         generation.transcript.make_room()
-        if generation.pid:
-            with suppress(OSError):
-                os.kill(generation.pid, STACK_SIGNAL)
+        generation.dump_stack()
 
     def _reset(self) -> None:
         self._idle = self._blocked = 0.0

@@ -35,6 +35,7 @@ from plugbay_host.plugins.install.sources import Fetched, Source, fetch, parse_s
 from plugbay_host.plugins.install.tree import Digests, InstallError, Tree
 from plugbay_host.plugins.market import Market
 from plugbay_host.plugins.snapshot import ENTRY_POINT, Snapshot, take_snapshot
+from plugbay_host.plugins.whereabouts import misplacement
 from plugbay_host.settings import Settings
 
 KEPT_SECONDS = 3600
@@ -80,6 +81,7 @@ class Staging:
         self.market = Market(home, settings.install.market)
         self._home = home
         self._settings = settings.install
+        self._all_settings = settings
         self._environments = environments or Environments(home, settings)
         self._root = home.state / "staging"
 
@@ -175,6 +177,8 @@ class Staging:
             raise InstallError(str(error).replace(str(files), origin.source)) from None
         manifest = snapshot.manifest
         _refuse_internals(snapshot, needs)
+        if problem := misplacement(manifest, self._all_settings):
+            raise InstallError(problem)
         if upgrading and manifest.id != upgrading:
             raise InstallError(
                 f"{origin.source} is {manifest.id}, not {upgrading}. Use `plugbay install` for it."
