@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any, Final
 
 import anyio
+import httpx2
 from mcp import Client, types
 from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError, SessionNotFoundError
@@ -157,7 +158,8 @@ class McpTools:
 
 
 def _result(result: types.CallToolResult) -> dict[str, Any]:
-    texts, items = [], []
+    texts: list[str] = []
+    items: list[dict[str, Any]] = []
     for block in result.content:
         match block.resource if isinstance(block, types.EmbeddedResource) else block:
             case types.TextContent(text=text) | types.TextResourceContents(text=text):
@@ -181,6 +183,6 @@ def _describe(error: BaseException) -> str:
         error = (ours or error).exceptions[0]
     if isinstance(error, PlugbayError):
         return str(error)
-    if isinstance(error, _GONE):
+    if isinstance(error, (*_GONE, httpx2.TransportError)):
         return f"is out of reach ({error.__cause__ or error})"
     return f"failed: {(str(error) or type(error).__name__)[:2000].rstrip('.')}"
