@@ -108,6 +108,17 @@ async def test_a_failed_send_is_repeated_only_where_it_failed_and_then_acknowled
     assert sorted(items(gateway)) == sorted([(private, "Item 7"), (group, "Item 7"), (group, "Item 7")])
 
 
+async def test_an_item_that_always_fails_does_not_hold_up_the_others(bot, plugins, gateway):
+    gateway.write(on_send='assert message["processed_plain_text"] != "Item 1"')
+    feed, host = Feed(plugins), await bot(OPERATOR)
+    await subscribe(gateway)
+    await feed.offer(host, 1, 2, 3)
+    for acked in ([], [], [2, 3]):
+        with pytest.raises(CallFailed, match="stay unacknowledged"):
+            await feed.poll()
+        assert await feed.acked() == acked
+
+
 async def test_a_failed_acknowledgement_doubles_nothing_even_after_a_restart(plugins, gateway):
     feed = Feed(plugins)
     plugins.settings(OPERATOR)

@@ -4,6 +4,7 @@ An item is delivered, then recorded, then acknowledged. The plugin offers it unt
 a failure loses nothing; and what is on record is not delivered again.
 """
 
+from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from functools import partial
 from time import time_ns
@@ -51,6 +52,8 @@ class Sources:
         self._subscriptions = subscriptions
         self._deliveries = deliveries
         self._context: dict[Key, str] = {}
+        # How often each `(item, chat)` that is still offered has failed.
+        self._failures: dict[Key, Counter[tuple[str, str]]] = {}
         agent.prompts.sections["sources"] = self._section
         catalog.overrides.append(self._hide_tools)
 
@@ -120,15 +123,20 @@ class Sources:
         self._context[key] = "\n".join(item.text for item in offered if item.channel == "context")[:MAX_TEXT]
         items = [item for item in offered if item.channel != "context"]
         done = await self._deliveries.among(key, [item.id for item in items]) if items else set()
+        ids, earlier = {item.id for item in items}, self._failures.get(key, Counter())
+        failures = self._failures[key] = Counter({at: n for at, n in earlier.items() if at[0] in ids})
         # Every chat has its alerts before any waits for a model.
         for channel, deliver in (("alert", self._alert), ("content", self._offer)):
             for chat in chats:
                 due = [item for item in items if item.channel == channel and (item.id, chat) not in done]
+                # One failure keeps the order. An item that goes on failing must not hold up the others.
+                due.sort(key=lambda item: failures[item.id, chat] // 2)
                 try:
                     async for item in deliver(generation, source, due, chat):
                         await self._deliveries.add(key, item.id, chat)
                         done.add((item.id, chat))
                 except PlugbayError as error:
+                    failures[next((item.id, chat) for item in due if (item.id, chat) not in done)] += 1
                     faults.append(f"chat {chat}: {error}")
         everywhere = [item.given_id for item in items if all((item.id, chat) in done for chat in chats)]
         if everywhere and source.ack_tool:
