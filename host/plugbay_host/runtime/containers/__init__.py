@@ -1,0 +1,1 @@
+"""Building and running containers with Podman or Docker."""

@@ -1,0 +1,97 @@
+"""The engine's command line. Podman and Docker agree on every command and option that is used."""
+
+import asyncio
+import os
+import subprocess
+from collections import deque
+from collections.abc import Mapping
+from contextlib import ExitStack
+from types import MappingProxyType
+from typing import Final
+
+import anyio
+
+from plugbay_host.errors import PlugbayError
+from plugbay_host.runtime.output import OutputPipe, Sink
+from plugbay_runner import system
+
+_TIMEOUT: Final = 120.0
+_EXIT_GRACE: Final = 5.0
+_KEPT_LINES: Final = 20
+
+
+class EngineFailed(PlugbayError):
+    """The engine refused a command, or did not answer."""
+
+
+class Engine:
+    def __init__(self, program: str) -> None:
+        self._program = program
+        self._name = os.path.basename(program)
+
+    async def ask(self, *words: str, variables: Mapping[str, str] = MappingProxyType({})) -> list[str]:
+        """The lines that a short command prints. `variables` are added to the engine's environment."""
+        with anyio.move_on_after(_TIMEOUT):
+            done = await anyio.run_process(
+                [self._program, *words],
+                stdin=subprocess.DEVNULL,
+                env={**os.environ, **variables},
+                check=False,
+                start_new_session=True,
+            )
+            if done.returncode:
+                complaint = done.stderr.decode(errors="replace").strip()[-2000:]
+                raise EngineFailed(f"`{self._name} {words[0]}` failed: {complaint}")
+            return done.stdout.decode(errors="replace").splitlines()
+        raise EngineFailed(f"`{self._name} {words[0]}` did not answer in {_TIMEOUT:g} s. Check the engine.")
+
+    async def follow(self, *words: str, output: Sink) -> int:
+        """Run a long command, handing on each line. Returns its exit code."""
+        with ExitStack() as ours:
+            pipes = [OutputPipe("stdout", "info", output), OutputPipe("stderr", "warning", output)]
+            with ExitStack() as theirs:
+                for pipe in pipes:
+                    ours.callback(pipe.close)
+                    theirs.callback(os.close, pipe.writer)
+                # In a session of its own: the engine would pass the terminal's Ctrl-C on to the container.
+                process = await anyio.open_process(
+                    [self._program, *words],
+                    stdin=subprocess.DEVNULL,
+                    stdout=pipes[0].writer,
+                    stderr=pipes[1].writer,
+                    start_new_session=True,
+                )
+            try:
+                code = await process.wait()
+            finally:
+                if process.returncode is None:
+                    with anyio.move_on_after(_EXIT_GRACE, shield=True):
+                        process.terminate()  # It then ends the step that a build is running.
+                        await process.wait()
+                    system.kill_group(process.pid)
+            await asyncio.gather(*(pipe.drain() for pipe in pipes))
+        return code
+
+    async def has_image(self, image: str) -> bool:
+        return bool(await self.ask("images", "--quiet", f"--filter=reference={image}"))
+
+    async def remove_labelled(self, label: str) -> int:
+        """Kill and remove the containers that have a label. Returns how many there were."""
+        if found := await self.ask("ps", "--all", "--quiet", f"--filter=label={label}"):
+            await self.ask("rm", "--force", "--volumes", *found)
+        return len(found)
+
+
+class Tail:
+    """Passes output on, and keeps its last lines for an error."""
+
+    def __init__(self, output: Sink) -> None:
+        self._output = output
+        self._lines: deque[str] = deque(maxlen=_KEPT_LINES)
+
+    def __call__(self, level: str, source: str, text: str) -> None:
+        self._lines.append(text[-500:])
+        self._output(level, source, text)
+
+    def __str__(self) -> str:
+        return "".join(f"\n  {line}" for line in self._lines)
