@@ -21,6 +21,9 @@ async def getall(self, **_): pass
 @Command("open", pattern=r"^/open (")  # pattern: cannot be used
 async def unclosed(self, **_): pass
 
+@Command("typo", pattern="^/typo")
+async def typo(self, strem_id, text, more=1): pass  # call: Did you mean 'stream_id'
+
 @Command("mute")  # pattern: no pattern and no alias
 async def mute(self, **_): pass
 

@@ -24,7 +24,8 @@ def type_in(session, folder, *, fails):
         )
         assert done.returncode == int(fails), f"{command}\n{done.stdout}{done.stderr}"
         for line in lines:
-            assert line.startswith("you> ") or line.removeprefix("bot> ") in done.stdout
+            shown = line.startswith("you> ") or line.removeprefix("bot> ") in done.stdout
+            assert shown, f"{command} did not print {line!r}\n{done.stdout}{done.stderr}"
 
 
 @pytest.mark.parametrize("page", ["tutorial", "gateways", "testing"])

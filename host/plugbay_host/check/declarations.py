@@ -1,8 +1,10 @@
 """Faults in what a loaded plugin declares."""
 
+import ast
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from difflib import get_close_matches
 from pathlib import Path
 
 from plugbay_host.check.code import Code
@@ -12,6 +14,7 @@ from plugbay_host.plugins.manifest import CLAIMED_VERSIONS
 from plugbay_host.routing.patterns import THREAD_SECONDS, BadPattern, Pattern
 from plugbay_host.runtime.components import Component
 from plugbay_host.runtime.generation import Generation
+from plugbay_sdk.shapes import CommandArguments
 
 # Comparing commands takes time in the square of their number.
 _MAX_COMPARED = 300
@@ -41,6 +44,25 @@ def declaration_problems(code: Code, generation: Generation) -> Iterator[Problem
     commands = [each for each in components if each.type == "COMMAND" and each.enabled]
     for command, fault in _unreachable(commands[:_MAX_COMPARED]):
         yield Problem("warning", "pattern", f"Command {command.name!r} {fault}.", *code.declaration(command))
+    yield from _never_given(code, {command.handler for command in commands})
+
+
+def _never_given(code: Code, handlers: set[str]) -> Iterator[Problem]:
+    """A handler with a second decorator is left alone: that may supply the argument."""
+    given = CommandArguments.__annotations__
+    for file, node in code.nodes():
+        match node:
+            case ast.FunctionDef() | ast.AsyncFunctionDef() if node.name in handlers:
+                if [ast.unparse(each).partition("(")[0] for each in node.decorator_list] != ["Command"]:
+                    continue
+                takes = node.args
+                required = takes.args[1 : len(takes.args) - len(takes.defaults)]
+                required += [a for a, has in zip(takes.kwonlyargs, takes.kw_defaults, strict=True) if not has]
+                for name in (each.arg for each in required if each.arg not in given):
+                    close = get_close_matches(name, given, 1)
+                    fix = f"Did you mean {close[0]!r}?" if close else "Its groups are in `matched_groups`."
+                    message = f"{node.name} needs {name!r}, which no command is given. {fix}"
+                    yield Problem("warning", "call", message, file, node.lineno)
 
 
 def _placed(warning: str, code: Code, components: list[Component]) -> Problem:
