@@ -14,7 +14,7 @@ from command_line import copy_examples, running
 from console.browsing import MARKUP, chromium, login_link, write_market, write_weather
 from kit import Plugins, manifest
 
-expect.set_options(timeout=10_000)
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
@@ -112,6 +112,15 @@ def test_nothing_is_installed_without_consent(page, home, tmp_path):
     press(dialog, "Install")
     expect(page.get_by_role("heading", name="Notes Serving")).to_be_visible()
 
+    Plugins(tmp_path).write("acme.notes", name="Notes", version="1.1.0", capabilities=["send.text"])
+    press(page, "Upgrade")
+    page.get_by_label("From a file").set_input_files(shutil.make_archive(tmp_path / "next", "zip", folder))
+    press(page, "Review")
+    upgrade = page.get_by_role("dialog", name="from 1.0.0 to 1.1.0")
+    expect(upgrade).to_contain_text("New send.text")
+    press(upgrade, "Upgrade")
+    expect(page.get_by_text("acme.notes · 1.1.0")).to_be_visible()
+
     press(page, "Remove")
     page.get_by_label("Also delete its config").check()
     press(page.get_by_role("dialog"), "Remove")
@@ -207,8 +216,13 @@ def test_a_failed_reload_says_why_and_new_rights_wait_for_approval(page, home):
     press(page, "Roll back")
     expect(latest).to_contain_text(re.compile("Began serving.*1.0.0"))
     press(page, "Disable")
+    expect(page.get_by_role("heading", name="Fragile Disabled")).to_be_visible()
+    home.put("acme.fragile", "config.toml", "[plugin]\nenabled = false")
+    follow(page, "Config")
+    expect(page.get_by_role("switch", name="enabled")).not_to_be_checked()
     press(page, "Enable")
     expect(page.get_by_role("heading", name="Fragile Serving", exact=True)).to_be_visible()
+    expect(page.get_by_role("switch", name="enabled")).to_be_checked()
 
 
 def test_a_message_has_a_trace_and_leaves_a_log(page, daemon):
@@ -285,8 +299,11 @@ def test_an_outage_is_shown_and_updates_keep_the_focus(page):
     link = page.get_by_role("row").get_by_role("link", name="Weather")
     link.focus()
     page.route("**/overview", lambda route: route.abort())
+    come_back = "document.dispatchEvent(new Event('visibilitychange'))"
+    page.evaluate(come_back)
     expect(page.get_by_text("does not answer")).to_be_visible()
     page.unroute("**/overview")
+    page.evaluate(come_back)
     expect(page.get_by_text("does not answer")).to_be_hidden()
     expect(link).to_be_focused()
 

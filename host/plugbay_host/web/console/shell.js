@@ -15,8 +15,17 @@ export function shell(root, signal) {
   const outage = h("div", { class: "outage" });
   const main = h("main", { tabindex: -1 });
   const skip = h("button", { class: "skip", onclick: () => main.focus() }, t("Skip to content"));
-  const brand = h("a", { class: "brand", href: "#/" }, h("img", { src: "/console/icon.svg", alt: "" }), "Plugbay");
-  root.replaceChildren(skip, h("aside", { class: "sidebar" }, brand, nav, foot), h("div", { class: "stage" }, outage, main));
+  const brand = h(
+    "a",
+    { class: "brand", href: "#/" },
+    h("img", { src: "/console/icon.svg", alt: "" }),
+    "Plugbay",
+  );
+  root.replaceChildren(
+    skip,
+    h("aside", { class: "sidebar" }, brand, nav, foot),
+    h("div", { class: "stage" }, outage, main),
+  );
 
   let latest = null;
   let page = new AbortController();
@@ -46,7 +55,10 @@ export function shell(root, signal) {
   }
 
   follow(signal, (error) => {
-    morph(outage, error && notice("bad", t("Plugbay does not answer. What you see may be out of date. Trying again…")));
+    morph(
+      outage,
+      error && notice("bad", t("Plugbay does not answer. What you see may be out of date. Trying again…")),
+    );
     const state = h("span", { class: `state ${error ? "bad" : "good"}` }, error ? t("Offline") : t("Live"));
     morph(foot, state, latest && h("span", {}, `v${latest.version}`));
   });

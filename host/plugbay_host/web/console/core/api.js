@@ -14,7 +14,10 @@ function setSession(token, why) {
   sessionEvents.dispatchEvent(new CustomEvent("change", { detail: why }));
 }
 
-addEventListener("storage", ({ key }) => key === SESSION && sessionEvents.dispatchEvent(new CustomEvent("change")));
+addEventListener(
+  "storage",
+  ({ key }) => key === SESSION && sessionEvents.dispatchEvent(new CustomEvent("change")),
+);
 
 export async function logIn(code) {
   setSession((await api.post("/login", { code })).token);
@@ -38,7 +41,11 @@ export function parseExactly(text) {
 }
 
 export function toJson(value, indent) {
-  return JSON.stringify(value, (_key, item) => (typeof item === "bigint" ? JSON.rawJSON(item) : item), indent);
+  return JSON.stringify(
+    value,
+    (_key, item) => (typeof item === "bigint" ? JSON.rawJSON(item) : item),
+    indent,
+  );
 }
 
 /** Resolves to the response. Rejects with an error that has the API's `code` and `details`. */
@@ -77,7 +84,7 @@ export async function stream(route, signal, { onItems, onOpen }) {
       const response = await request("GET", route, undefined, signal);
       const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
       onOpen?.();
-      for (let rest = "", chunk; !(chunk = await reader.read()).done; ) {
+      for (let rest = "", chunk; !(chunk = await reader.read()).done;) {
         const lines = (rest + chunk.value).split("\n");
         rest = lines.pop();
         onItems(lines.map((line) => JSON.parse(line)));

@@ -20,7 +20,8 @@ export const milliseconds = orNone((value) =>
   value < 1000 ? `${short.format(value.toFixed(2))} ms` : `${short.format(value / 1000)} s`,
 );
 
-export const clock = (seconds) => new Date(seconds * 1000).toLocaleTimeString(language(), { hourCycle: "h23" });
+export const clock = (seconds) =>
+  new Date(seconds * 1000).toLocaleTimeString(language(), { hourCycle: "h23" });
 
 export function moment(seconds) {
   const day = new Date(seconds * 1000).toLocaleDateString(language(), { month: "short", day: "numeric" });
@@ -30,5 +31,8 @@ export function moment(seconds) {
 /** Whether each word of a search is in one of the texts. */
 export function matches(search, ...texts) {
   const all = texts.join(" ").toLowerCase();
-  return search.toLowerCase().split(/\s+/).every((word) => all.includes(word));
+  return search
+    .toLowerCase()
+    .split(/\s+/)
+    .every((word) => all.includes(word));
 }

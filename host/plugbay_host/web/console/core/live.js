@@ -19,9 +19,10 @@ export async function refresh() {
 
 /** Poll until `signal`. `onResult` gets each attempt's error, or null. */
 export async function follow(signal, onResult) {
-  document.addEventListener("visibilitychange", () => document.hidden || refresh().catch(onResult), { signal });
+  const attempt = () => (!document.hidden || !latest) && refresh().then(() => onResult(null), onResult);
+  document.addEventListener("visibilitychange", attempt, { signal });
   while (!signal.aborted) {
-    if (!document.hidden || !latest) await refresh().then(() => onResult(null), onResult);
+    await attempt();
     await new Promise((resolve) => setTimeout(resolve, INTERVAL_MS));
   }
 }

@@ -2,6 +2,8 @@
 
 export const CHINESE = {
   "A page of the plugin": "此页面来自插件",
+  "A plugin that is not running is started to ask for its form, which may install its packages.":
+    "插件未运行时，需要先导入它才能获取表单，这可能要安装它的依赖包。",
   "A token lets Prometheus read the metrics, or an outside agent call tools over MCP. It opens nothing else.":
     "令牌可供 Prometheus 读取指标，或供外部智能体通过 MCP 调用工具，不能用于其他用途。",
   "A tool's own rule wins.": "工具自己的规则优先。",

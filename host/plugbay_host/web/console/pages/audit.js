@@ -25,7 +25,9 @@ export async function auditPage({ root, signal }) {
   }
 
   function draw() {
-    const shown = entries.filter((entry) => matches(search.value, actionName(entry.action), ...Object.values(entry)));
+    const shown = entries.filter((entry) =>
+      matches(search.value, actionName(entry.action), ...Object.values(entry)),
+    );
     const titles = [t("Time"), t("Action"), t("Plugin"), t("By")];
     morph(
       body,
@@ -35,7 +37,11 @@ export async function auditPage({ root, signal }) {
   }
 
   await fetchOlder();
-  fill(root, heading(t("Audit log"), t("Who changed what, from the console, the command line or chat.")), panel(t("Entries"), body, search));
+  fill(
+    root,
+    heading(t("Audit log"), t("Who changed what, from the console, the command line or chat.")),
+    panel(t("Entries"), body, search),
+  );
 }
 
 function row({ time, action, plugin, detail, error, via, actor }) {
@@ -43,7 +49,14 @@ function row({ time, action, plugin, detail, error, via, actor }) {
     "tr",
     {},
     h("td", { class: "muted fit" }, moment(time)),
-    h("td", {}, h("span", { title: action }, actionName(action)), error && [" ", badge(t("Failed"), "bad")], detail && subline(detail), error && h("p", { class: "reason muted" }, error)),
+    h(
+      "td",
+      {},
+      h("span", { title: action }, actionName(action)),
+      error && [" ", badge(t("Failed"), "bad")],
+      detail && subline(detail),
+      error && h("p", { class: "reason muted" }, error),
+    ),
     h("td", { class: "fit" }, plugin && h("a", { href: pluginLink(plugin) }, plugin)),
     h("td", { class: "muted fit" }, [via, actor].filter(Boolean).join(" · ")),
   );

@@ -16,7 +16,9 @@ const asList = (value) => [value ?? []].flat().filter(Boolean).slice(0, 50);
 export function homeCards(signal) {
   const node = h("div", { class: "cards" });
   const draw = async (cards) => fill(node, await Promise.all(cards.map((each) => card(each, signal))));
-  poll("/cards", signal, draw).catch((error) => fill(node, notice("bad", t("This could not be loaded"), error.message)));
+  poll("/cards", signal, draw).catch((error) =>
+    fill(node, notice("bad", t("This could not be loaded"), error.message)),
+  );
   return node;
 }
 
@@ -39,9 +41,15 @@ function block(content, plugin, signal) {
     case "key_value":
       return facts(Object.entries(content.entries ?? {}).map(([name, value]) => [name, asText(value)]));
     case "list":
-      return h("ul", {}, asList(content.items).map((item) => h("li", {}, asText(item))));
+      return h(
+        "ul",
+        {},
+        asList(content.items).map((item) => h("li", {}, asText(item))),
+      );
     case "actions":
-      return controls(asList(content.actions).map(({ url, label }) => cardLink(asText(url), asText(label), plugin)));
+      return controls(
+        asList(content.actions).map(({ url, label }) => cardLink(asText(url), asText(label), plugin)),
+      );
     default:
       return h("p", {}, text);
   }
@@ -50,6 +58,8 @@ function block(content, plugin, signal) {
 /** A path leads within the console. MaiBot's `/plugin-config` is the plugin's config here. */
 function cardLink(url, label, plugin) {
   if (!url.startsWith("/")) return webLink(url, label);
-  const href = url.startsWith("/plugin-config") ? pluginLink(plugin, "config") : `#${url.replace(/^\/#/, "")}`;
+  const href = url.startsWith("/plugin-config")
+    ? pluginLink(plugin, "config")
+    : `#${url.replace(/^\/#/, "")}`;
   return h("a", { href }, label);
 }

@@ -18,7 +18,11 @@ let lastTrace = null;
 export function chatPage({ root, signal }) {
   const trace = tracePanel(signal);
   showTrace = (id) => trace.show((lastTrace = id));
-  const input = h("textarea", { rows: 1, "aria-label": t("Message"), placeholder: t("Say something, or try /help") });
+  const input = h("textarea", {
+    rows: 1,
+    "aria-label": t("Message"),
+    placeholder: t("Say something, or try /help"),
+  });
   const send = button(t("Send"), null, { class: "primary", icon: "send" });
   const form = h("form", { class: "composer" }, input, send);
   let previous = "";
@@ -38,7 +42,15 @@ export function chatPage({ root, signal }) {
   };
 
   log.ariaLabel = t("Conversation");
-  if (!log.querySelector(".bubble")) fill(log, empty("chat", t("Nothing said yet"), t("Messages here pass the same hooks, commands and agent as any other.")));
+  if (!log.querySelector(".bubble"))
+    fill(
+      log,
+      empty(
+        "chat",
+        t("Nothing said yet"),
+        t("Messages here pass the same hooks, commands and agent as any other."),
+      ),
+    );
   fill(
     root,
     heading(t("Playground"), t("Talk to the bot as its operator.")),
@@ -55,7 +67,10 @@ async function say(text) {
   add(h("div", { class: "bubble mine" }, text), status);
   try {
     const said = await api.post("/chat/messages", { text });
-    fill(status, said.trace && button(t("Trace"), () => showTrace(said.trace), { class: "quiet", icon: "route" }));
+    fill(
+      status,
+      said.trace && button(t("Trace"), () => showTrace(said.trace), { class: "quiet", icon: "route" }),
+    );
     add(...said.replies.map(reply));
     if (said.error) add(h("div", { class: "aside bad" }, said.error));
     else if (!said.replies.length) add(h("div", { class: "aside" }, said.notice ?? t("No reply.")));
@@ -80,6 +95,7 @@ function segment({ type, data, binary_data_base64: bytes }) {
   if (type === "reply") return h("blockquote", {}, data.target_message_content);
   if (type === "forward") return data.map((each) => h("blockquote", {}, each.content.map(segment)));
   // Browsers tell the real format from the bytes.
-  if (PICTURES.includes(type) && bytes) return h("img", { src: `data:image/png;base64,${bytes}`, alt: data || t("Picture") });
+  if (PICTURES.includes(type) && bytes)
+    return h("img", { src: `data:image/png;base64,${bytes}`, alt: data || t("Picture") });
   return h("code", {}, [type, data?.name].filter(Boolean).join(" "));
 }

@@ -12,8 +12,12 @@ const MAX_UPLOAD_BYTES = 16 * 2 ** 20;
 
 export async function stageUpload(file, upgrade) {
   // The daemon would hang up in mid-upload, and the browser would not say why.
-  if (file.size > MAX_UPLOAD_BYTES) throw new Error(t("An upload is at most 16 MiB. Give the file's path or URL instead."));
-  return api.post(path`/installs/upload?name=${file.name}` + (upgrade ? path`&upgrade=${upgrade}` : ""), file);
+  if (file.size > MAX_UPLOAD_BYTES)
+    throw new Error(t("An upload is at most 16 MiB. Give the file's path or URL instead."));
+  return api.post(
+    path`/installs/upload?name=${file.name}` + (upgrade ? path`&upgrade=${upgrade}` : ""),
+    file,
+  );
 }
 
 /** Shows a plan, and carries it out if the operator agrees. */
@@ -39,15 +43,24 @@ export async function consent(plan) {
 function describe({ id, origin, asks, new: added, replaces, hosts, needs_plugins }) {
   const marked = (kind) => {
     const old = asks[kind].filter((each) => !replaces || !added[kind].includes(each));
-    const fresh = replaces && added[kind].length > 0 && h("div", {}, badge(t("New"), "warn"), " ", chips(added[kind]));
+    const fresh =
+      replaces && added[kind].length > 0 && h("div", {}, badge(t("New"), "warn"), " ", chips(added[kind]));
     return asks[kind].length ? [fresh, chips(old)] : muted(t("None"));
   };
   const network = asks.network
-    ? [replaces && added.network && [badge(t("New"), "warn"), " "], t("Its code uses the network."), " ", chips(hosts)]
+    ? [
+        replaces && added.network && [badge(t("New"), "warn"), " "],
+        t("Its code uses the network."),
+        " ",
+        chips(hosts),
+      ]
     : muted(t("No use was seen in its code."));
   return facts([
     [t("Plugin"), id],
-    [t("Source"), [origin.repository ?? origin.source, subline(origin.commit ?? `sha256 ${origin.sha256.slice(0, 16)}…`)]],
+    [
+      t("Source"),
+      [origin.repository ?? origin.source, subline(origin.commit ?? `sha256 ${origin.sha256.slice(0, 16)}…`)],
+    ],
     [t("Capabilities"), marked("capabilities")],
     [t("Packages"), marked("packages")],
     [t("Network"), network],

@@ -8,7 +8,20 @@ import { watch } from "../core/live.js";
 import { pluginLink } from "../core/routes.js";
 import { icon } from "../ui/icons.js";
 import {
-  action, badge, button, empty, heading, load, muted, notice, padded, panel, searchBox, subline, textBox, webLink,
+  action,
+  badge,
+  button,
+  empty,
+  heading,
+  load,
+  muted,
+  notice,
+  padded,
+  panel,
+  searchBox,
+  subline,
+  textBox,
+  webLink,
 } from "../ui/widgets.js";
 import { consent, stageUpload } from "./consent.js";
 
@@ -28,22 +41,33 @@ export function installPage({ root, signal }) {
 
   const results = h("div", { class: "padded" });
   const search = searchBox(t("Search the market"));
-  const showMarket = (fresh) => load({ root: results, signal }, (view) => market(view, search, install, fresh));
+  const showMarket = (fresh) =>
+    load({ root: results, signal }, (view) => market(view, search, install, fresh));
   fill(
     root,
     heading(t("Install"), t("You see what a plugin asks for before any of its code runs.")),
     failure,
     h("div", { class: "columns" }, fromSource(install), fromZip(install)),
-    panel(t("Market"), results, search, button(t("Refresh"), () => showMarket(true), { icon: "reload" })),
+    panel(
+      t("Market"),
+      results,
+      search,
+      button(t("Refresh"), () => showMarket(true), { icon: "reload" }),
+    ),
   );
   showMarket(false);
 }
 
 function fromSource(install) {
   const source = textBox(t("Git URL, zip URL or folder"), { required: true, class: "grow" });
-  const ref = textBox(t("Branch or tag"), { size: 11 });
-  const onsubmit = action(() => install(api.post("/installs", { source: source.value.trim(), ref: ref.value.trim() || null })));
-  return panel(t("From a URL"), padded(h("form", { class: "controls", onsubmit }, source, ref, button(t("Review")))));
+  const ref = textBox(t("Branch or tag"), { size: 12 });
+  const onsubmit = action(() =>
+    install(api.post("/installs", { source: source.value.trim(), ref: ref.value.trim() || null })),
+  );
+  return panel(
+    t("From a URL"),
+    padded(h("form", { class: "controls", onsubmit }, source, ref, button(t("Review")))),
+  );
 }
 
 function fromZip(install) {
@@ -53,7 +77,10 @@ function fromZip(install) {
     target.value = "";
   });
   const input = h("input", { type: "file", accept: ".zip", onchange });
-  return panel(t("From a file"), padded(h("label", { class: "drop" }, icon("upload"), t("Choose a zip, or drop it here"), input)));
+  return panel(
+    t("From a file"),
+    padded(h("label", { class: "drop" }, icon("upload"), t("Choose a zip, or drop it here"), input)),
+  );
 }
 
 async function market({ root, signal }, search, install, fresh) {
@@ -66,11 +93,17 @@ async function market({ root, signal }, search, install, fresh) {
     const get = () => install(api.post("/installs", { source: `market:${id}` }));
     const label = have ? t("Upgrade") : t("Install");
     const isNewer = !have || version.localeCompare(have.version ?? "", "en", { numeric: true }) > 0;
-    const offer = isNewer && button(label, get, { disabled: !index.can_install, "aria-label": `${label} ${name}` });
+    const offer =
+      isNewer && button(label, get, { disabled: !index.can_install, "aria-label": `${label} ${name}` });
     return h(
       "li",
       { key: id },
-      h("div", {}, h("h3", {}, webLink(repository, name)), subline([author, version].filter(Boolean).join(" · "))),
+      h(
+        "div",
+        {},
+        h("h3", {}, webLink(repository, name)),
+        subline([author, version].filter(Boolean).join(" · ")),
+      ),
       h("p", { title: description }, description),
       h(
         "div",
@@ -83,15 +116,28 @@ async function market({ root, signal }, search, install, fresh) {
 
   function draw() {
     const found = index.plugins.filter((each) =>
-      matches(search.value, each.id, each.plugin_id, each.name, each.description, each.author, each.keywords, each.categories),
+      matches(
+        search.value,
+        each.id,
+        each.plugin_id,
+        each.name,
+        each.description,
+        each.author,
+        each.keywords,
+        each.categories,
+      ),
     );
     const more = button(t("Show more"), () => draw((limit += PAGE_SIZE)));
-    const howTo = t("To allow it, set allow_remote = true under [install] in plugbay.toml, and restart Plugbay.");
+    const howTo = t(
+      "To allow it, set allow_remote = true under [install] in plugbay.toml, and restart Plugbay.",
+    );
     morph(
       root,
       !index.can_install && notice("info", [t("Installing from the network is off."), " ", muted(howTo)]),
       index.stale && notice("warn", t("This is an old copy of the market"), index.stale),
-      found.length ? h("ul", { class: "market" }, found.slice(0, limit).map(entry)) : empty("search", t("Nothing matches")),
+      found.length
+        ? h("ul", { class: "market" }, found.slice(0, limit).map(entry))
+        : empty("search", t("Nothing matches")),
       found.length > limit && more,
     );
   }

@@ -9,7 +9,9 @@ export function loginPage(root, problem) {
   const trouble = h("div", {}, problem && notice("bad", problem));
   const input = textBox(t("Login link"), { required: true, placeholder: `${location.origin}/#login=…` });
   const onsubmit = action(() =>
-    logIn(input.value.trim().split("#login=").at(-1)).catch((error) => fill(trouble, notice("bad", error.message))),
+    logIn(input.value.trim().split("#login=").at(-1)).catch((error) =>
+      fill(trouble, notice("bad", error.message)),
+    ),
   );
   document.title = `${t("Log in")} · Plugbay`;
   const form = h(
@@ -17,7 +19,11 @@ export function loginPage(root, problem) {
     { class: "panel", onsubmit },
     h("img", { src: "/console/icon.svg", alt: "" }),
     h("h1", {}, t("Log in to Plugbay")),
-    h("p", { class: "muted" }, t("Run this where Plugbay runs, then open the link that it prints or paste it here.")),
+    h(
+      "p",
+      { class: "muted" },
+      t("Run this where Plugbay runs, then open the link that it prints or paste it here."),
+    ),
     h("pre", {}, "plugbay login"),
     trouble,
     input,

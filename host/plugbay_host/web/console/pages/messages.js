@@ -16,10 +16,16 @@ export async function messagesPage({ root, signal }) {
 
   function draw(latest = messages) {
     messages = latest;
-    const shown = messages.filter((m) => matches(search.value, m.text, m.nickname, m.user_id, m.platform, m.group_id));
+    const shown = messages.filter((m) =>
+      matches(search.value, m.text, m.nickname, m.user_id, m.platform, m.group_id),
+    );
     if (shown.length) morph(list, shown.map(row));
     else if (messages.length) morph(list, empty("search", t("Nothing matches")));
-    else morph(list, empty("chat", t("No messages yet"), h("a", { href: link("chat") }, t("Send one in the playground"))));
+    else
+      morph(
+        list,
+        empty("chat", t("No messages yet"), h("a", { href: link("chat") }, t("Send one in the playground"))),
+      );
   }
 
   function choose() {
@@ -42,7 +48,13 @@ export async function messagesPage({ root, signal }) {
 
 function row(message) {
   const href = link("messages", message.id);
-  const about = [clock(message.time), message.platform, message.group_id, message.nickname, milliseconds(message.duration_ms)];
+  const about = [
+    clock(message.time),
+    message.platform,
+    message.group_id,
+    message.nickname,
+    milliseconds(message.duration_ms),
+  ];
   return h(
     "a",
     { key: message.id, href, class: "split", "aria-current": location.hash === href && "true" },

@@ -14,10 +14,17 @@ import { homeCards } from "./cards.js";
 import { pluginTable } from "./plugin-table.js";
 
 export async function overviewPage({ root, signal }) {
-  const [top, tiles, wrong, gateways] = ["", "tiles", "stack", ""].map((name) => h("div", { class: name }));
+  const [top, tiles, wrong, gateways] = ["", "tiles", "stack troubles", ""].map((name) =>
+    h("div", { class: name }),
+  );
   const plugins = pluginTable();
   await watch(signal, (overview) => {
-    const install = h("a", { class: "button primary", href: link("install") }, icon("plus"), t("Install a plugin"));
+    const install = h(
+      "a",
+      { class: "button primary", href: link("install") },
+      icon("plus"),
+      t("Install a plugin"),
+    );
     const since = t("Running since {time}", { time: moment(overview.started_at) });
     morph(top, heading(t("Overview"), `${since} · ${overview.home}`, install));
     morph(tiles, totals(overview.plugins));
@@ -38,8 +45,18 @@ function totals(plugins) {
     .filter((tone) => tones[tone])
     .map((tone) => h("span", { class: tone, style: { flex: tones[tone].length } }));
   return [
-    tile(t("Serving"), serving, t("of {count}", { count: plugins.length }), h("div", { class: "shares" }, shares)),
-    tile(t("Calls"), rate(calls.at(-1) ?? 0), t("{count} failed", { count: count(sum("errors")) }), sparkline(calls)),
+    tile(
+      t("Serving"),
+      serving,
+      t("of {count}", { count: plugins.length }),
+      h("div", { class: "shares" }, shares),
+    ),
+    tile(
+      t("Calls"),
+      rate(calls.at(-1) ?? 0),
+      t("{count} failed", { count: count(sum("errors")) }),
+      sparkline(calls),
+    ),
     tile(t("Memory"), bytes(sum("memory_bytes")), null, sparkline(series("memory_bytes"))),
     tile("CPU", percent(sum("cpu_percent")), t("of one core"), sparkline(series("cpu_percent"), 10)),
   ];
@@ -47,10 +64,17 @@ function totals(plugins) {
 
 function gatewayPanel(gateways) {
   const items = gateways.map((gateway) => {
-    const waiting = gateway.enabled ? { tone: "warn", text: t("Not connected") } : { tone: "", text: t("Off") };
+    const waiting = gateway.enabled
+      ? { tone: "warn", text: t("Not connected") }
+      : { tone: "", text: t("Off") };
     const name = h("a", { href: pluginLink(gateway.plugin, "logs") }, gateway.platform ?? gateway.name);
     const detail = subline([gateway.plugin, gateway.account_id].filter(Boolean).join(" · "));
-    return h("li", {}, h("div", {}, name, detail), stateLabel(gateway.ready ? { tone: "good", text: t("Ready") } : waiting));
+    return h(
+      "li",
+      {},
+      h("div", {}, name, detail),
+      stateLabel(gateway.ready ? { tone: "good", text: t("Ready") } : waiting),
+    );
   });
   return panel(t("Gateways"), h("ul", { class: "rows" }, items));
 }

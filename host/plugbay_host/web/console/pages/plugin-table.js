@@ -10,7 +10,12 @@ import { empty, panel, searchBox, select, subline, table } from "../ui/widgets.j
 
 const figures = () => [
   { title: t("Gen."), value: (p) => p.status.generation, format: (n) => (n ? `#${n}` : NONE) },
-  { title: t("Calls"), value: (p) => p.series.calls_per_second.at(-1), format: rate, chart: ["calls_per_second", 1] },
+  {
+    title: t("Calls"),
+    value: (p) => p.series.calls_per_second.at(-1),
+    format: rate,
+    chart: ["calls_per_second", 1],
+  },
   { title: t("Latency"), value: (p) => p.status.latency_p50_ms, format: milliseconds },
   { title: t("Errors"), value: (p) => p.status.errors, format: count, alarming: true },
   { title: "CPU", value: (p) => p.status.cpu_percent, format: percent, chart: ["cpu_percent", 10] },
@@ -23,7 +28,12 @@ export function pluginTable() {
   const columns = figures();
   const body = h("div");
   const search = searchBox(t("Filter plugins"), () => draw());
-  const states = [["", t("All states")], ["serving", t("Serving")], ["failed", t("Failed")], ["disabled", t("Disabled")]];
+  const states = [
+    ["", t("All states")],
+    ["serving", t("Serving")],
+    ["failed", t("Failed")],
+    ["disabled", t("Disabled")],
+  ];
   const state = select(states, { "aria-label": t("State"), onchange: () => draw() });
   let plugins = [];
   let sortedBy = null;
@@ -39,12 +49,26 @@ export function pluginTable() {
 
   function draw(latest = plugins) {
     plugins = latest;
-    const shown = plugins.filter((p) => matches(search.value, p.id, p.name) && ["", p.status.state].includes(state.value));
+    const shown = plugins.filter(
+      (p) => matches(search.value, p.id, p.name) && ["", p.status.state].includes(state.value),
+    );
     if (sortedBy) shown.sort((a, b) => (sortedBy.value(b) ?? -1) - (sortedBy.value(a) ?? -1));
     const titles = [t("Plugin"), t("State"), ...columns.map(header)];
-    if (shown.length) morph(body, table(titles, shown.map((plugin) => row(plugin, columns)), "plugins"));
+    if (shown.length)
+      morph(
+        body,
+        table(
+          titles,
+          shown.map((plugin) => row(plugin, columns)),
+          "plugins",
+        ),
+      );
     else if (plugins.length) morph(body, empty("search", t("Nothing matches")));
-    else morph(body, empty("plug", t("No plugins yet"), h("a", { href: link("install") }, t("Install a plugin"))));
+    else
+      morph(
+        body,
+        empty("plug", t("No plugins yet"), h("a", { href: link("install") }, t("Install a plugin"))),
+      );
   }
 
   return { node: panel(t("Plugins"), body, search, state), draw };

@@ -24,7 +24,11 @@ export function tracePanel(signal) {
   function show(id) {
     shown.abort();
     shown = new AbortController();
-    if (!id) return fill(body, empty("route", t("No message chosen"), t("A trace shows what ran for a message, and for how long.")));
+    if (!id)
+      return fill(
+        body,
+        empty("route", t("No message chosen"), t("A trace shows what ran for a message, and for how long.")),
+      );
     const view = { root: body, signal: AbortSignal.any([signal, shown.signal]) };
     load(view, () => poll(path`/traces/${id}`, view.signal, (trace) => morph(body, waterfall(trace))));
   }
@@ -33,17 +37,32 @@ export function tracePanel(signal) {
 }
 
 function waterfall(trace) {
-  const end = Math.max(trace.duration_ms ?? 0, ...trace.steps.map((step) => step.start_ms + (step.duration_ms ?? 0)), 0.01);
+  const end = Math.max(
+    trace.duration_ms ?? 0,
+    ...trace.steps.map((step) => step.start_ms + (step.duration_ms ?? 0)),
+    0.01,
+  );
   const about = [trace.nickname || trace.user_id, moment(trace.time), milliseconds(trace.duration_ms)];
   return [
     padded(
-      h("div", { class: "split" }, h("div", {}, h("div", { class: "quoted" }, trace.text), subline(about.join(" · "))), outcome(trace)),
-      trace.stopped_at && h("p", { class: "warn" }, t("It was dropped at {point}.", { point: trace.stopped_at })),
+      h(
+        "div",
+        { class: "split" },
+        h("div", {}, h("div", { class: "quoted" }, trace.text), subline(about.join(" · "))),
+        outcome(trace),
+      ),
+      trace.stopped_at &&
+        h("p", { class: "warn" }, t("It was dropped at {point}.", { point: trace.stopped_at })),
       trace.error && h("p", { class: "reason bad" }, trace.error),
       !trace.steps.length && muted(t("No hook, command or tool ran for it.")),
     ),
-    h("ol", { class: "steps" }, trace.steps.map((step) => stepRow(step, end))),
-    trace.steps_left_out > 0 && padded(muted(t("{count} more steps were not kept.", { count: trace.steps_left_out }))),
+    h(
+      "ol",
+      { class: "steps" },
+      trace.steps.map((step) => stepRow(step, end)),
+    ),
+    trace.steps_left_out > 0 &&
+      padded(muted(t("{count} more steps were not kept.", { count: trace.steps_left_out }))),
   ];
 }
 
@@ -52,22 +71,36 @@ function stepRow(step, end) {
   const isCommand = step.type === "COMMAND";
   const tone = step.error ? "bad" : step.stopped && !isCommand ? "warn" : "";
   const style = { left: share(step.start_ms), width: share(step.duration_ms ?? end - step.start_ms) };
-  const where = step.plugin ? [h("a", { href: pluginLink(step.plugin) }, step.plugin), ` #${step.generation}`] : "Plugbay";
+  const where = step.plugin
+    ? [h("a", { href: pluginLink(step.plugin) }, step.plugin), ` #${step.generation}`]
+    : "Plugbay";
   return h(
     "li",
     { style: { "--depth": Math.min(step.depth, 4) } },
     h(
       "div",
       { class: "split" },
-      h("div", {}, h("strong", {}, step.name), " ", badge(componentType(step.type)), subline(where, step.point && ` · ${step.point}`)),
-      h("span", { class: "number" }, step.duration_ms === null ? t("Running") : milliseconds(step.duration_ms)),
+      h(
+        "div",
+        {},
+        h("strong", {}, step.name),
+        " ",
+        badge(componentType(step.type)),
+        subline(where, step.point && ` · ${step.point}`),
+      ),
+      h(
+        "span",
+        { class: "number" },
+        step.duration_ms === null ? t("Running") : milliseconds(step.duration_ms),
+      ),
     ),
     h("div", { class: "track" }, h("span", { class: tone, style })),
     h(
       "div",
       { class: "chips" },
       step.changed.length > 0 && badge(t("Changed {keys}", { keys: step.changed.join(", ") }), "info"),
-      step.stopped && (isCommand ? badge(t("Took the message"), "good") : badge(t("Stopped the message"), "warn")),
+      step.stopped &&
+        (isCommand ? badge(t("Took the message"), "good") : badge(t("Stopped the message"), "warn")),
     ),
     step.error && h("p", { class: "reason bad" }, step.error),
   );

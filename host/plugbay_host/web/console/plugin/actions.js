@@ -12,11 +12,16 @@ export function actions({ id, name, status }, about) {
   const isOff = status.state === "disabled";
   return [
     !isOff && button(t("Reload"), () => reload(id), { key: "reload", icon: "reload" }),
-    !isOff && about.can_roll_back && button(t("Roll back"), () => swap(id, "rollback"), { key: "rollback", icon: "back" }),
+    !isOff &&
+      about.can_roll_back &&
+      button(t("Roll back"), () => swap(id, "rollback"), { key: "rollback", icon: "back" }),
     button(t("Upgrade"), () => upgrade(id, name, about.origin), { key: "upgrade", icon: "download" }),
     isOff
       ? button(t("Enable"), () => swap(id, "enable"), { key: "power", icon: "power", class: "primary" })
-      : button(t("Disable"), () => api.post(path`/plugins/${id}/disable`).finally(refresh), { key: "power", icon: "power" }),
+      : button(t("Disable"), () => api.post(path`/plugins/${id}/disable`).finally(refresh), {
+          key: "power",
+          icon: "power",
+        }),
     iconButton("trash", t("Remove"), () => remove(id, name)),
   ];
 }
@@ -31,7 +36,10 @@ async function swap(id, verb) {
 export function approve({ id, name, waiting }) {
   return ask({
     title: t("Approve {name}?", { name }),
-    body: [h("p", {}, t("Its new version asks for more than it was granted, and loads only if you agree to:")), chips(waiting)],
+    body: [
+      h("p", {}, t("Its new version asks for more than it was granted, and loads only if you agree to:")),
+      chips(waiting),
+    ],
     confirm: t("Approve"),
     work: () => api.post(path`/plugins/${id}/approve`).finally(refresh),
   });

@@ -9,7 +9,8 @@ import { badge, empty, panel, subline, toggle } from "../ui/widgets.js";
 
 export function componentsTab({ root, signal, id }) {
   function row({ type, key, name, description, trigger, enabled, set_by_operator, off_in_settings }) {
-    const save = (enabled) => api.put(path`/plugins/${id}/components/${type}/${key}`, { enabled }).finally(refresh);
+    const save = (enabled) =>
+      api.put(path`/plugins/${id}/components/${type}/${key}`, { enabled }).finally(refresh);
     const words = h(
       "div",
       {},
@@ -28,7 +29,14 @@ export function componentsTab({ root, signal, id }) {
 
   return poll(path`/plugins/${id}/components`, signal, (components) => {
     const groups = [...Map.groupBy(components, (each) => each.type)];
-    const panels = groups.map(([type, all]) => panel(componentType(type), h("ul", { class: "rows" }, all.map(row))));
-    morph(root, panels.length ? panels : empty("plug", t("No components"), t("They are listed while the plugin serves.")));
+    const panels = groups.map(([type, all]) =>
+      panel(componentType(type), h("ul", { class: "rows" }, all.map(row))),
+    );
+    morph(
+      root,
+      panels.length
+        ? panels
+        : empty("plug", t("No components"), t("They are listed while the plugin serves.")),
+    );
   });
 }

@@ -3,7 +3,7 @@
 import { api, parseExactly, path, request } from "../core/api.js";
 import { fill, h, newId } from "../core/dom.js";
 import { localized, t } from "../core/i18n.js";
-import { refresh } from "../core/live.js";
+import { refresh, watch } from "../core/live.js";
 import { ask, toast } from "../ui/dialogs.js";
 import { action, button, controls, empty, iconButton, notice, subline } from "../ui/widgets.js";
 import { Draft, isSecret, same } from "./draft.js";
@@ -16,17 +16,26 @@ const unsaved = new Map();
 addEventListener("beforeunload", (event) => unsaved.size && event.preventDefault());
 
 export async function configTab({ root, signal, id }) {
-  const call = async (method, body) => parseExactly(await (await request(method, path`/plugins/${id}/config`, body)).text());
+  const call = async (method, body) =>
+    parseExactly(await (await request(method, path`/plugins/${id}/config`, body)).text());
+
+  let shown;
 
   function show(config, draft = new Draft(config.values)) {
+    shown = { config, draft };
     const sections = sectionsOf(config.form, config.values);
     const isUnreadable = config.revision === "";
-    const afresh = button(t("Start from the defaults"), async () => (await setAside(id)) && show(await call("GET")));
+    const afresh = button(
+      t("Start from the defaults"),
+      async () => (await setAside(id)) && show(await call("GET")),
+    );
     const notices = [
-      config.error && notice("bad", t("The config cannot be changed here"), config.error, isUnreadable && afresh),
+      config.error &&
+        notice("bad", t("The config cannot be changed here"), config.error, isUnreadable && afresh),
       config.warnings.map((warning) => notice("warn", t("Warning"), warning)),
     ];
-    if (!sections.length || config.error) return fill(root, notices, !config.error && empty("sliders", t("It has no settings")));
+    if (!sections.length || config.error)
+      return fill(root, notices, !config.error && empty("sliders", t("It has no settings")));
 
     const rows = [];
     const status = h("span", { role: "status" });
@@ -36,7 +45,9 @@ export async function configTab({ root, signal, id }) {
     function changed() {
       if (draft.size) unsaved.set(id, { config, draft });
       else unsaved.delete(id);
-      status.textContent = draft.size ? t("Unsaved changes: {count}", { count: draft.size }) : t("No changes");
+      status.textContent = draft.size
+        ? t("Unsaved changes: {count}", { count: draft.size })
+        : t("No changes");
       bar.classList.toggle("dirty", draft.size > 0);
       for (const row of rows) row.update();
     }
@@ -45,14 +56,18 @@ export async function configTab({ root, signal, id }) {
       const focusedInBar = bar.contains(document.activeElement);
       const focusedRow = rows.findIndex((row) => row.node.contains(document.activeElement));
       show(latest);
-      const place = focusedInBar ? root.querySelector(".savebar") : root.querySelectorAll(".field")[focusedRow];
+      const place = focusedInBar
+        ? root.querySelector(".savebar")
+        : root.querySelectorAll(".field")[focusedRow];
       place?.querySelector("input, select, textarea, .primary")?.focus({ preventScroll: true });
     }
 
     function refuse(error) {
       const faults = error.details?.fields ?? [{ path: [], message: error.message }];
       const unplaced = faults.filter((fault) => !rows.some((row) => row.blame(fault)));
-      const reasons = unplaced.map(({ path, message }) => [path.join("."), message].filter(Boolean).join(": "));
+      const reasons = unplaced.map(({ path, message }) =>
+        [path.join("."), message].filter(Boolean).join(": "),
+      );
       fill(failure, notice("bad", t("Nothing was saved"), reasons.join("\n")));
       root.querySelector("[aria-invalid]")?.focus();
     }
@@ -79,18 +94,49 @@ export async function configTab({ root, signal, id }) {
         "details",
         { class: "panel", open: !section.collapsed },
         h("summary", {}, h("h2", {}, title), subline(localized(section, "description"))),
-        groups.map(([group, members]) => [group && h("h3", { class: "group" }, group), members.map((row) => row.node)]),
+        groups.map(([group, members]) => [
+          group && h("h3", { class: "group" }, group),
+          members.map((row) => row.node),
+        ]),
       );
     });
     const discard = button(t("Discard"), async () => showAnew(await call("GET")));
-    fill(bar, failure, h("div", { class: "split" }, status, controls(discard, button(t("Save"), null, { class: "primary" }))));
+    fill(
+      bar,
+      failure,
+      h("div", { class: "split" }, status, controls(discard, button(t("Save"), null, { class: "primary" }))),
+    );
     const form = h("form", { class: "page", novalidate: true, onsubmit: action(save) }, panels, bar);
     fill(root, notices, h("div", { class: "config" }, form, panels.length > 2 && contents(panels)));
     changed();
   }
 
+  root.append(
+    h(
+      "p",
+      { class: "subline patience" },
+      t("A plugin that is not running is started to ask for its form, which may install its packages."),
+    ),
+  );
   const { config, draft } = unsaved.get(id) ?? { config: await call("GET") };
-  if (!signal.aborted) show(config, draft);
+  if (signal.aborted) return;
+  show(config, draft);
+
+  // Enabling a plugin may write to its file, and so may a new version.
+  async function catchUp() {
+    const latest = await call("GET");
+    const isInUse = signal.aborted || root.contains(document.activeElement);
+    if (isInUse || latest.revision === shown.config.revision) return;
+    if (shown.draft.rebase(latest.values)) show(latest, shown.draft);
+  }
+
+  // Changes that have waited may have been made to an older file.
+  let generation = draft && "unknown";
+  watch(signal, ({ plugins }) => {
+    const now = plugins.find((each) => each.id === id)?.status.generation;
+    if (generation !== undefined && generation !== now) catchUp().catch(() => {});
+    generation = now;
+  });
 }
 
 function setAside(id) {
@@ -108,7 +154,9 @@ function contents(panels) {
     panel.firstChild.focus({ preventScroll: true });
     panel.scrollIntoView();
   };
-  const links = panels.map((panel) => button(panel.querySelector("h2").textContent, jump(panel), { class: "quiet" }));
+  const links = panels.map((panel) =>
+    button(panel.querySelector("h2").textContent, jump(panel), { class: "quiet" }),
+  );
   return h("nav", { "aria-label": t("Sections") }, links);
 }
 
@@ -146,7 +194,12 @@ function fieldRow(field, controller, draft, changed) {
     slot.querySelector("input, select, textarea, button")?.focus();
   });
   const label = h("label", { id: `${id}-label`, for: id, title: field.path.join(".") }, title);
-  const words = h("div", {}, label, field.required && h("span", { class: "bad", title: t("Required") }, " *"));
+  const words = h(
+    "div",
+    {},
+    label,
+    field.required && h("span", { class: "bad", title: t("Required") }, " *"),
+  );
   words.append(h("div", { id: `${id}-hint`, class: "subline" }, hint !== title && hint));
   const node = h("div", { class: "field" }, words, h("div", {}, slot, problem), reset);
   draw();
@@ -157,10 +210,15 @@ function fieldRow(field, controller, draft, changed) {
     absolve,
     update() {
       const [value, wanted] = [valueOf(field), field.depends_value ?? null];
-      const isMet = (actual) => (wanted === null ? Boolean(actual) : [wanted].flat().some((each) => same(each, actual)));
+      const isMet = (actual) =>
+        wanted === null ? Boolean(actual) : [wanted].flat().some((each) => same(each, actual));
       node.hidden = Boolean(controller) && !isMet(valueOf(controller)) && !problem.textContent;
       node.classList.toggle("edited", draft.has(field.path));
-      reset.hidden = (field.default ?? null) === null || Boolean(field.disabled) || isSecret(value) || same(value, field.default);
+      reset.hidden =
+        (field.default ?? null) === null ||
+        Boolean(field.disabled) ||
+        isSecret(value) ||
+        same(value, field.default);
     },
     /** What the browser can tell by itself, such as JSON that does not parse. */
     isValid() {
@@ -174,8 +232,13 @@ function fieldRow(field, controller, draft, changed) {
     blame({ path, message }) {
       if (!field.path.every((key, index) => key === path[index])) return false;
       const inner = path.slice(field.path.length);
-      const place = inner.reduce((at, key) => at.querySelector(`[data-key="${CSS.escape(key)}"]`) ?? at, slot);
-      const where = inner.map((key) => (typeof key === "number" ? t("Item {number}", { number: key + 1 }) : key));
+      const place = inner.reduce(
+        (at, key) => at.querySelector(`[data-key="${CSS.escape(key)}"]`) ?? at,
+        slot,
+      );
+      const where = inner.map((key) =>
+        typeof key === "number" ? t("Item {number}", { number: key + 1 }) : key,
+      );
       mark(place.querySelector("input, select, textarea, button"), [...where, message].join(": "));
       return true;
     },

@@ -3,7 +3,8 @@
 import { toJson } from "../core/api.js";
 
 export const isSecret = (value) => Boolean(value?.$secret);
-export const isTable = (value) => typeof value === "object" && value !== null && !Array.isArray(value) && !isSecret(value);
+export const isTable = (value) =>
+  typeof value === "object" && value !== null && !Array.isArray(value) && !isSecret(value);
 export const same = (a, b) => toJson(a) === toJson(b);
 
 const own = (table, key) => (isTable(table) && Object.hasOwn(table, key) ? table[key] : undefined);
@@ -38,6 +39,14 @@ export class Draft {
   set(path, value, fallback) {
     if (same(value, valueAt(this.stored, path) ?? fallback ?? undefined)) this.#edits.delete(toJson(path));
     else this.#edits.set(toJson(path), value);
+  }
+
+  /** Carries the changes over to a newer file, unless that differs in one of the changed keys. */
+  rebase(stored) {
+    const paths = [...this.#edits.keys()].map((key) => JSON.parse(key));
+    const fits = paths.every((path) => same(valueAt(stored, path), valueAt(this.stored, path)));
+    if (fits) this.stored = stored;
+    return fits;
   }
 
   /** The changes as a JSON merge patch. */

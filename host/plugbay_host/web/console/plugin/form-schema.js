@@ -18,7 +18,12 @@ export function sectionsOf(form, values) {
         name: key,
         path: [...placeOf(name, key, values), key],
       }));
-      return { ...section, name, fields, title: section.title === STOCK_TITLE ? t("General") : section.title };
+      return {
+        ...section,
+        name,
+        fields,
+        title: section.title === STOCK_TITLE ? t("General") : section.title,
+      };
     })
     .filter((section) => section.fields.some((field) => !field.hidden));
 }
@@ -33,12 +38,18 @@ function placeOf(section, key, values) {
 function inferred(values) {
   const section = (keys) => ({ fields: Object.fromEntries(keys.map((key) => [key, {}])) });
   const loose = Object.keys(values).filter((key) => !isTable(values[key]));
-  return [["general", { ...section(loose), title: STOCK_TITLE }], ...tables(values).map(([name, table]) => [name, section(Object.keys(table))])];
+  return [
+    ["general", { ...section(loose), title: STOCK_TITLE }],
+    ...tables(values).map(([name, table]) => [name, section(Object.keys(table))]),
+  ];
 }
 
 /** The field that `depends_on` names: by its dotted path, or as a neighbour. */
 export function controllerOf(field, section, sections) {
   if (!field.depends_on) return undefined;
   const all = sections.flatMap((each) => each.fields);
-  return section.fields.find((each) => each.name === field.depends_on) ?? all.find((each) => each.path.join(".") === field.depends_on);
+  return (
+    section.fields.find((each) => each.name === field.depends_on) ??
+    all.find((each) => each.path.join(".") === field.depends_on)
+  );
 }

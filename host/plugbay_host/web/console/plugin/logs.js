@@ -11,16 +11,32 @@ const TONES = { warning: "warn", error: "bad", critical: "bad" };
 const MAX_ENTRIES = 1000;
 
 export function logsTab({ root, signal, id }) {
-  const lines = h("div", { class: "log", tabindex: 0, role: "log", "aria-live": "off", "aria-label": t("Logs") });
-  const nothing = empty("list", t("No entries"), t("What the plugin logs or prints appears here as it happens."));
+  const lines = h("div", {
+    class: "log",
+    tabindex: 0,
+    role: "log",
+    "aria-live": "off",
+    "aria-label": t("Logs"),
+  });
+  const nothing = empty(
+    "list",
+    t("No entries"),
+    t("What the plugin logs or prints appears here as it happens."),
+  );
   const search = searchBox(t("Filter entries"), () => draw(true));
-  const levels = [[0, t("All levels")], [1, t("Info and above")], [2, t("Warnings and errors")], [3, t("Errors")]];
+  const levels = [
+    [0, t("All levels")],
+    [1, t("Info and above")],
+    [2, t("Warnings and errors")],
+    [3, t("Errors")],
+  ];
   const level = select(levels, { "aria-label": t("Level"), onchange: () => draw(true) });
   let entries = [];
   let frame = null;
 
   const isWanted = (entry) =>
-    Math.max(LEVELS.indexOf(entry.level), 0) >= level.value && matches(search.value, entry.event, entry.source, `#${entry.generation}`);
+    Math.max(LEVELS.indexOf(entry.level), 0) >= level.value &&
+    matches(search.value, entry.event, entry.source, `#${entry.generation}`);
 
   function draw(toEnd) {
     const atEnd = lines.scrollHeight - lines.scrollTop - lines.clientHeight < 24;
@@ -40,7 +56,9 @@ export function logsTab({ root, signal, id }) {
   }
 
   function download() {
-    const text = entries.filter(isWanted).map((entry) => `${entry.time} ${entry.level} #${entry.generation} ${entry.event}\n`);
+    const text = entries
+      .filter(isWanted)
+      .map((entry) => `${entry.time} ${entry.level} #${entry.generation} ${entry.event}\n`);
     const href = URL.createObjectURL(new Blob(text));
     h("a", { href, download: `${id}.log` }).click();
     URL.revokeObjectURL(href);
@@ -48,7 +66,10 @@ export function logsTab({ root, signal, id }) {
 
   fill(root, panel(t("Logs"), lines, search, level, button(t("Download"), download, { icon: "download" })));
   draw(true);
-  stream(path`/plugins/${id}/logs/stream?count=${MAX_ENTRIES}`, signal, { onItems, onOpen: () => (entries = []) });
+  stream(path`/plugins/${id}/logs/stream?count=${MAX_ENTRIES}`, signal, {
+    onItems,
+    onOpen: () => (entries = []),
+  });
 }
 
 function line({ time, level, generation, source, event }) {
@@ -58,7 +79,11 @@ function line({ time, level, generation, source, event }) {
     { class: `entry ${TONES[level] ?? ""}` },
     h("time", { datetime: time, title: time }, clock(Date.parse(time) / 1000)),
     h("span", { class: "level" }, level),
-    h("span", { class: "muted", title: source }, [generation && `#${generation}`, origin].filter(Boolean).join(" ")),
+    h(
+      "span",
+      { class: "muted", title: source },
+      [generation && `#${generation}`, origin].filter(Boolean).join(" "),
+    ),
     h("span", { class: "event" }, event),
   );
 }

@@ -24,10 +24,18 @@ export async function pluginPage({ root, signal, args: [id] }) {
 
   function draw() {
     const { status } = plugin;
-    const line = [id, status.version, status.generation && t("generation {number}", { number: status.generation })];
+    const line = [
+      id,
+      status.version,
+      status.generation && t("generation {number}", { number: status.generation }),
+    ];
     morph(
       top,
-      heading([plugin.name, stateLabel(stateOf(status))], line.filter(Boolean).join(" · "), actions(plugin, about)),
+      heading(
+        [plugin.name, stateLabel(stateOf(status))],
+        line.filter(Boolean).join(" · "),
+        actions(plugin, about),
+      ),
       status.progress && notice("info", status.progress),
       trouble(plugin),
       status.state === "disabled" && status.error && notice("info", status.error),
@@ -44,7 +52,12 @@ export async function pluginPage({ root, signal, args: [id] }) {
     if (page !== "plugins" || subject !== id || !plugin) return;
     tab.abort();
     tab = new AbortController();
-    const view = { root: h("div", { class: "page" }), signal: AbortSignal.any([signal, tab.signal]), id, args };
+    const view = {
+      root: h("div", { class: "page" }),
+      signal: AbortSignal.any([signal, tab.signal]),
+      id,
+      args,
+    };
     fill(body, view.root);
     draw();
     nav.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
@@ -54,14 +67,21 @@ export async function pluginPage({ root, signal, args: [id] }) {
   await watch(signal, (overview) => {
     const before = plugin;
     plugin = overview.plugins.find((each) => each.id === id);
-    if (!plugin) return fill(root, empty("plug", t("This plugin is not installed"), h("a", { href: "#/" }, t("Overview"))));
+    if (!plugin)
+      return fill(
+        root,
+        empty("plug", t("This plugin is not installed"), h("a", { href: "#/" }, t("Overview"))),
+      );
     if (!before) {
       fill(root, top, nav, body);
       return showTab();
     }
     draw();
     if (before.status.generation === plugin.status.generation) return;
-    askAbout().then((latest) => draw((about = latest)), () => {});
+    askAbout().then(
+      (latest) => draw((about = latest)),
+      () => {},
+    );
   });
   addEventListener("hashchange", showTab, { signal });
 }

@@ -5,7 +5,19 @@ import { fill, h, morph } from "../core/dom.js";
 import { t } from "../core/i18n.js";
 import { refresh } from "../core/live.js";
 import {
-  action, button, chips, facts, iconButton, muted, notice, padded, panel, select, subline, textBox, toggle,
+  action,
+  button,
+  chips,
+  facts,
+  iconButton,
+  muted,
+  notice,
+  padded,
+  panel,
+  select,
+  subline,
+  textBox,
+  toggle,
 } from "../ui/widgets.js";
 
 export async function permissionsTab({ root, signal, id }) {
@@ -14,12 +26,18 @@ export async function permissionsTab({ root, signal, id }) {
   const allow = async (change) => draw(await api.post(path`/plugins/${id}/allow`, change).finally(refresh));
 
   function grantRow(kind, name) {
-    const revoke = iconButton("close", t("Revoke {name}", { name }), () => allow({ [kind]: [name], revoke: true }));
+    const revoke = iconButton("close", t("Revoke {name}", { name }), () =>
+      allow({ [kind]: [name], revoke: true }),
+    );
     return h("li", { key: kind + name }, h("div", {}, h("code", {}, name), subline(kinds[kind])), revoke);
   }
 
   function draw({ grants, unenforced }) {
-    morph(gaps, unenforced.length > 0 && notice("warn", t("This system cannot enforce all of the sandbox"), unenforced.join("\n")));
+    morph(
+      gaps,
+      unenforced.length > 0 &&
+        notice("warn", t("This system cannot enforce all of the sandbox"), unenforced.join("\n")),
+    );
     const network = toggle(t("Network"), grants.network, (network) => allow({ network }));
     morph(
       granted,
@@ -29,7 +47,11 @@ export async function permissionsTab({ root, signal, id }) {
     const families = [...Map.groupBy(grants.capabilities, (name) => name.split(".")[0])];
     morph(
       declared,
-      muted(families.length ? t("What it may ask of the host. A version that asks for more waits for your approval.") : t("It may ask nothing of the host.")),
+      muted(
+        families.length
+          ? t("What it may ask of the host. A version that asks for more waits for your approval.")
+          : t("It may ask nothing of the host."),
+      ),
       facts([
         ...families.map(([family, names]) => [family, chips(names)]),
         [t("Model providers"), chips(grants.llm_client_types)],
@@ -49,5 +71,9 @@ export async function permissionsTab({ root, signal, id }) {
     subline(t("Its own folders need no grant. A change restarts the plugin.")),
   );
   draw(await api.get(path`/plugins/${id}/permissions`, signal));
-  fill(root, gaps, h("div", { class: "columns" }, panel(t("Sandbox"), [granted, form]), panel(t("Capabilities"), declared)));
+  fill(
+    root,
+    gaps,
+    h("div", { class: "columns" }, panel(t("Sandbox"), [granted, form]), panel(t("Capabilities"), declared)),
+  );
 }

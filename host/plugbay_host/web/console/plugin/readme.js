@@ -6,5 +6,10 @@ import { empty } from "../ui/widgets.js";
 
 export async function readmeTab({ root, signal, id }) {
   const { markdown: text } = await api.get(path`/plugins/${id}/readme`, signal);
-  fill(root, text ? h("article", { class: "panel readme" }, await markdown(text, signal)) : empty("file", t("It has no README")));
+  fill(
+    root,
+    text
+      ? h("article", { class: "panel readme" }, await markdown(text, signal))
+      : empty("file", t("It has no README")),
+  );
 }

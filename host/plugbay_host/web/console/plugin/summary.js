@@ -9,7 +9,9 @@ import { sparkline, tile } from "../ui/charts.js";
 import { chips, empty, facts, muted, notice, padded, panel, webLink } from "../ui/widgets.js";
 
 export async function summaryTab({ root, signal, id }) {
-  const [tiles, warnings, history, described, process] = ["tiles five", "stack", "", "", ""].map((name) => h("div", { class: name }));
+  const [tiles, warnings, history, described, process] = ["tiles five", "stack", "", "", ""].map((name) =>
+    h("div", { class: name }),
+  );
   await Promise.all([
     poll(path`/plugins/${id}/timeline`, signal, (events) => morph(history, timeline(events))),
     poll(path`/plugins/${id}/about`, signal, (about) => morph(described, description(about))),
@@ -17,7 +19,10 @@ export async function summaryTab({ root, signal, id }) {
       const plugin = plugins.find((each) => each.id === id);
       if (!plugin) return;
       morph(tiles, figures(plugin));
-      morph(warnings, plugin.status.warnings.map((warning) => notice("warn", t("Warning"), warning)));
+      morph(
+        warnings,
+        plugin.status.warnings.map((warning) => notice("warn", t("Warning"), warning)),
+      );
       morph(process, processFacts(plugin.status));
     }),
   ]);
@@ -28,7 +33,12 @@ export async function summaryTab({ root, signal, id }) {
 function figures({ status, series }) {
   const slowest = status.latency_p99_ms !== null && `p99 ${milliseconds(status.latency_p99_ms)}`;
   return [
-    tile(t("Calls"), count(status.calls), rate(series.calls_per_second.at(-1) ?? 0), sparkline(series.calls_per_second)),
+    tile(
+      t("Calls"),
+      count(status.calls),
+      rate(series.calls_per_second.at(-1) ?? 0),
+      sparkline(series.calls_per_second),
+    ),
     tile(t("Errors"), count(status.errors), null, sparkline(series.errors_per_second)),
     tile(t("Latency"), milliseconds(status.latency_p50_ms), slowest, sparkline(series.latency_ms)),
     tile("CPU", percent(status.cpu_percent), null, sparkline(series.cpu_percent, 10)),
@@ -76,7 +86,12 @@ function timeline(events) {
     return h(
       "li",
       { key: `${time} ${kind}` },
-      h("div", { class: "split" }, h("span", { class: `state ${tone}` }, h("span", {}, title), muted(which)), muted(moment(time))),
+      h(
+        "div",
+        { class: "split" },
+        h("span", { class: `state ${tone}` }, h("span", {}, title), muted(which)),
+        muted(moment(time)),
+      ),
       reason && h("p", { class: "reason" }, reason),
     );
   });

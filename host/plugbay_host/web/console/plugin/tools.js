@@ -8,9 +8,32 @@ import { toast } from "../ui/dialogs.js";
 import { empty, muted, panel, select, subline, table } from "../ui/widgets.js";
 
 const settings = () => [
-  ["policy", t("Policy"), [["allow", t("Allow")], ["ask", t("Ask me")], ["forbid", t("Forbid")]]],
-  ["operator_only", t("For whom"), [[false, t("Everyone")], [true, t("Operators")]]],
-  ["visibility", t("Shown to the model"), [["visible", t("Always")], ["deferred", t("On search")], ["hidden", t("Never")]]],
+  [
+    "policy",
+    t("Policy"),
+    [
+      ["allow", t("Allow")],
+      ["ask", t("Ask me")],
+      ["forbid", t("Forbid")],
+    ],
+  ],
+  [
+    "operator_only",
+    t("For whom"),
+    [
+      [false, t("Everyone")],
+      [true, t("Operators")],
+    ],
+  ],
+  [
+    "visibility",
+    t("Shown to the model"),
+    [
+      ["visible", t("Always")],
+      ["deferred", t("On search")],
+      ["hidden", t("Never")],
+    ],
+  ],
 ];
 
 export function toolsTab({ root, signal, id }) {
@@ -34,19 +57,31 @@ export function toolsTab({ root, signal, id }) {
       const own = ruleOf(tool.name)[key] ?? "";
       const inForce = own === "" && options.find(([value]) => value === tool[key])?.[1];
       const all = [["", inForce ? t("Default: {value}", { value: inForce }) : t("Default")], ...options];
-      const onchange = ({ target }) => change(tool.name, key, target.selectedIndex ? all[target.selectedIndex][0] : null);
-      return h("td", { class: "fit", "data-label": label }, select(all, { value: own, "aria-label": `${label}: ${title}`, onchange }));
+      const onchange = ({ target }) =>
+        change(tool.name, key, target.selectedIndex ? all[target.selectedIndex][0] : null);
+      return h(
+        "td",
+        { class: "fit", "data-label": label },
+        select(all, { value: own, "aria-label": `${label}: ${title}`, onchange }),
+      );
     });
     return h("tr", { key: tool.name }, h("th", { scope: "row" }, title, subline(tool.description)), cells);
   }
 
   function draw(latest) {
     policy = latest;
-    if (!policy.tools.length) return morph(root, empty("shield", t("No tools"), t("Enabled tools are listed while the plugin serves.")));
+    if (!policy.tools.length)
+      return morph(
+        root,
+        empty("shield", t("No tools"), t("Enabled tools are listed while the plugin serves.")),
+      );
     const every = { name: "*", description: t("A tool's own rule wins."), policy: policy.default_policy };
     const rows = [row(every, t("All tools")), policy.tools.map((tool) => row(tool, tool.name))];
     const titles = [t("Tool"), ...settings().map(([, label]) => label)];
-    morph(root, panel(t("Tool policy"), table(titles, rows, "stacked"), muted(t("Changes take effect at once."))));
+    morph(
+      root,
+      panel(t("Tool policy"), table(titles, rows, "stacked"), muted(t("Changes take effect at once."))),
+    );
   }
 
   return poll(path`/plugins/${id}/tool-policy`, signal, draw);

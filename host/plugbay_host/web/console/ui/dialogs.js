@@ -6,7 +6,11 @@ import { t } from "../core/i18n.js";
 const TOAST_MS = { good: 4000, bad: 12000 };
 
 export function toast(text, tone = "good") {
-  const node = h("div", { class: `toast ${tone}`, onclick: () => getSelection().isCollapsed && node.remove() }, text);
+  const node = h(
+    "div",
+    { class: `toast ${tone}`, onclick: () => getSelection().isCollapsed && node.remove() },
+    text,
+  );
   const toasts = document.getElementById("toasts");
   toasts.append(node);
   if (toasts.children.length > 3) toasts.firstChild.remove();
@@ -37,7 +41,14 @@ export function ask({ title, body, confirm, danger = false, work }) {
     [yes.ariaBusy, no.disabled] = [null, false];
   }
 
-  const form = h("form", { onsubmit }, h("h2", { id: titleId }, title), body, failure, h("footer", {}, no, yes));
+  const form = h(
+    "form",
+    { onsubmit },
+    h("h2", { id: titleId }, title),
+    body,
+    failure,
+    h("footer", {}, no, yes),
+  );
   const dialog = h("dialog", { "aria-labelledby": titleId, oncancel: () => !yes.ariaBusy }, form);
   document.body.append(dialog);
   dialog.showModal();

@@ -17,5 +17,9 @@ function build(element) {
   const children = element.children.map(build);
   if (element.tag === "a") return webLink(element.href, children);
   // The page has its own h1 and h2.
-  return h(element.tag.replace(/^h(\d)$/, (_tag, level) => `h${Math.min(+level + 2, 6)}`), {}, children);
+  return h(
+    element.tag.replace(/^h(\d)$/, (_tag, level) => `h${Math.min(+level + 2, 6)}`),
+    {},
+    children,
+  );
 }

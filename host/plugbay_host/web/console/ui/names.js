@@ -15,7 +15,8 @@ export function stateOf(status) {
   return { tone, text };
 }
 
-export const stateLabel = ({ tone, text }) => h("span", { class: `state ${tone}`, title: text }, h("span", {}, text));
+export const stateLabel = ({ tone, text }) =>
+  h("span", { class: `state ${tone}`, title: text }, h("span", {}, text));
 
 export function componentType(type) {
   const names = {

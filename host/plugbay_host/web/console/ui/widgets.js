@@ -37,25 +37,45 @@ export function iconButton(name, label, work) {
 export function toggle(label, checked, save) {
   const onchange = action(async ({ target }) => {
     const wanted = target.checked;
-    target.checked = await save(wanted).then(() => wanted, (error) => (toast(error.message, "bad"), !wanted));
+    target.checked = await save(wanted).then(
+      () => wanted,
+      (error) => (toast(error.message, "bad"), !wanted),
+    );
   });
   return h("input", { type: "checkbox", role: "switch", "aria-label": label, checked, onchange });
 }
 
 /** `options` are pairs of value and text. */
 export function select(options, attributes) {
-  return h("select", attributes, options.map(([value, text]) => h("option", { key: value, value }, text)));
+  return h(
+    "select",
+    attributes,
+    options.map(([value, text]) => h("option", { key: value, value }, text)),
+  );
 }
 
 export function textBox(label, attributes) {
-  return h("input", { "aria-label": label, placeholder: label, autocomplete: "off", spellcheck: "false", ...attributes });
+  return h("input", {
+    "aria-label": label,
+    placeholder: label,
+    autocomplete: "off",
+    spellcheck: "false",
+    ...attributes,
+  });
 }
 
 export const searchBox = (label, oninput) => textBox(label, { type: "search", oninput });
 export const badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, text);
 export const muted = (...text) => h("span", { class: "muted" }, text);
 export const subline = (...text) => h("div", { class: "subline" }, text);
-export const chips = (texts) => (texts.length ? h("span", { class: "chips" }, texts.map((text) => h("code", {}, text))) : null);
+export const chips = (texts) =>
+  texts.length
+    ? h(
+        "span",
+        { class: "chips" },
+        texts.map((text) => h("code", {}, text)),
+      )
+    : null;
 export const controls = (...children) => h("div", { class: "controls" }, children);
 export const padded = (...children) => h("div", { class: "padded" }, children);
 
@@ -85,14 +105,27 @@ export function table(columns, rows, className) {
 
 /** Pairs of a name and a value. Those without a value are left out. */
 export function facts(pairs) {
-  const rows = pairs.filter(([, value]) => value).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]);
+  const rows = pairs
+    .filter(([, value]) => value)
+    .map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]);
   return h("dl", { class: "facts" }, rows);
 }
 
 export function notice(tone, title, detail, ...tools) {
-  const words = h("div", {}, h("div", { class: "title" }, title), detail && h("div", { class: "reason" }, detail));
+  const words = h(
+    "div",
+    {},
+    h("div", { class: "title" }, title),
+    detail && h("div", { class: "reason" }, detail),
+  );
   const mark = icon({ good: "check", info: "info" }[tone] ?? "alert");
-  return h("div", { class: `notice ${tone}`, role: tone === "bad" ? "alert" : null }, mark, words, controls(tools));
+  return h(
+    "div",
+    { class: `notice ${tone}`, role: tone === "bad" ? "alert" : null },
+    mark,
+    words,
+    controls(tools),
+  );
 }
 
 export function empty(name, title, ...advice) {
@@ -101,7 +134,10 @@ export function empty(name, title, ...advice) {
 
 /** Runs `show(view)`, with a placeholder until it fills `view.root`, and a way to retry if it fails. */
 export async function load(view, show) {
-  fill(view.root, h("div", { key: "loading", class: "loading", role: "status", "aria-label": t("Loading…") }));
+  fill(
+    view.root,
+    h("div", { key: "loading", class: "loading", role: "status", "aria-label": t("Loading…") }),
+  );
   try {
     await show(view);
   } catch (error) {
