@@ -8,6 +8,7 @@ import typer
 from plugbay_host.cli.client import Client
 from plugbay_host.cli.options import HERE, HomeOption, JsonOption
 from plugbay_host.cli.output import print_json, print_problem, print_table, print_text
+from plugbay_host.cli.worker import InsecureOption, checked_nats
 from plugbay_host.errors import PlugbayError
 from plugbay_host.home import Home
 
@@ -31,6 +32,10 @@ def run(
     log_level: Annotated[
         LogLevel | None, typer.Option(help="The least that is shown. Default: info, or warning with --chat.")
     ] = None,
+    nats: Annotated[
+        str | None, typer.Option(metavar="URL", help="The broker that workers join.", callback=checked_nats)
+    ] = None,
+    insecure: InsecureOption = False,
     home: HomeOption = HERE,
 ) -> None:
     """Run the plugins until Ctrl-C or SIGTERM."""
@@ -40,7 +45,8 @@ def run(
     if not (root := Home(home).root).is_dir():
         raise PlugbayError(f"{root}: there is no such folder. Create it; an empty one is a valid home.")
     configure_logging(json=log_format is LogFormat.json, level=log_level or ("warning" if chat else "info"))
-    raise typer.Exit(serve(root, port, chat=chat))
+    cluster = {key: value for key, value in (("nats", nats), ("insecure", insecure)) if value}
+    raise typer.Exit(serve(root, port, chat=chat, cluster=cluster))
 
 
 @commands.command()

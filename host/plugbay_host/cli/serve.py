@@ -17,13 +17,16 @@ from plugbay_host.logs import get_logger
 from plugbay_host.web.server import listen_on, serving
 
 Beside = Callable[[Host], Coroutine[Any, Any, None]]
+Overrides = dict[str, Any] | None
 
 log = get_logger(__name__)
 
 
-def serve(home: Path, port: int, *, chat: bool, beside: Beside | None = None) -> int:
+def serve(
+    home: Path, port: int, *, chat: bool, beside: Beside | None = None, cluster: Overrides = None
+) -> int:
     """Returns the exit status. `beside` runs for as long as the host is up."""
-    daemon = _Daemon(home, port, chat, beside)
+    daemon = _Daemon(home, port, chat, beside, cluster)
     # Otherwise each full collection walks all that is imported, while every plugin waits.
     gc.freeze()
     try:
@@ -37,8 +40,9 @@ def serve(home: Path, port: int, *, chat: bool, beside: Beside | None = None) ->
 
 
 class _Daemon:
-    def __init__(self, home: Path, port: int, chat: bool, beside: Beside | None) -> None:
+    def __init__(self, home: Path, port: int, chat: bool, beside: Beside | None, cluster: Overrides) -> None:
         self._home, self._port, self._chat, self._beside = home, port, chat, beside
+        self._cluster = cluster
         self.exit_status = 0
 
     async def run(self) -> None:
@@ -47,7 +51,8 @@ class _Daemon:
             self._interruptible = tasks.cancel_scope
             await tasks.start(self._watch_signals, tasks.cancel_scope)
             with listen_on(self._port) as listener:
-                async with Host(self._home) as host, serving(host, listener, self._show_link) as url:
+                host = Host(self._home, cluster=self._cluster)
+                async with host, serving(host, listener, self._show_link) as url:
                     up = [status.state == "serving" for status in host.status().values()]
                     log.info(f"Ready: {sum(up)} of {len(up)} plugins serving", url=url)
                     await self._stay_up(host)

@@ -17,7 +17,7 @@ try:
     from nats.aio.client import Client
     from nats.aio.msg import Msg
     from nats.errors import Error as NatsError
-    from nats.errors import SecureConnRequiredError
+    from nats.errors import SecureConnWantedError
 except ModuleNotFoundError:
     raise PlugbayError("Workers need the NATS client. Run `pip install 'plugbay[cluster]'`.") from None
 
@@ -150,7 +150,7 @@ class Broker:
             )
         except BaseException as error:
             await connection.close()
-            if isinstance(error, ssl.SSLCertVerificationError | SecureConnRequiredError):
+            if isinstance(error, ssl.SSLCertVerificationError | SecureConnWantedError):
                 raise PlugbayError(
                     f"{self.url}: is not the broker that .plugbay/{FILE_NAME} trusts ({error}). Check that "
                     "file, and use an address that was given to `plugbay cluster init`."

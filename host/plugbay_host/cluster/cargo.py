@@ -26,7 +26,10 @@ class Cargo:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._root = snapshot.folder.resolve()
-        papers = {snapshot.manifest.file: snapshot.manifest_data, REQUIREMENTS_NAME: snapshot.requirements_data}
+        papers = {
+            snapshot.manifest.file: snapshot.manifest_data,
+            REQUIREMENTS_NAME: snapshot.requirements_data,
+        }
         self._code = snapshot.sources | {name: data for name, data in papers.items() if data is not None}
         self.files = {name: (_hash(data), False) for name, data in self._code.items()}
         size = 0
@@ -73,7 +76,7 @@ class Berth:
         self._record = home.state / "shipped" / f"{plugin_id}.json"
 
     def make_way(self, order: Order) -> list[str]:
-        """Remove what is no longer shipped, and say what is needed. Data that the plugin has changed stays."""
+        """Remove what is no longer shipped, and say what is needed. Data that the plugin changed stays."""
         self.folder.mkdir(parents=True, exist_ok=True)
         shipped: dict[str, str] = {}
         with suppress(FileNotFoundError, ValueError):

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import socket
 from collections import defaultdict
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
@@ -21,6 +20,7 @@ from plugbay_host.plugins.environments import Environments
 from plugbay_host.plugins.permissions import Permissions
 from plugbay_host.plugins.snapshot import Snapshot, take_snapshot
 from plugbay_host.runtime.background import Background
+from plugbay_host.runtime.channels import open_channels
 from plugbay_host.runtime.footprint import Footprint, offer_to_oom_killer
 from plugbay_host.runtime.launchers import Launcher, Process, Spawner
 from plugbay_host.runtime.output import OutputPipe
@@ -92,7 +92,9 @@ class HostedRunner(asyncio.Protocol):
 
     def report_usage(self) -> None:
         if not self.tunnel.backlog:
-            self.tunnel.tell(Kind.USAGE, Usage.model_validate(self.footprint, from_attributes=True).model_dump())
+            self.tunnel.tell(
+                Kind.USAGE, Usage.model_validate(self.footprint, from_attributes=True).model_dump()
+            )
 
     async def _start(self, ours: ExitStack) -> Process | None:
         home, environments = self._facilities.home, self._facilities.environments
@@ -103,7 +105,9 @@ class HostedRunner(asyncio.Protocol):
                 environment = await environments.provide(snapshot, self._progress)
                 ours.enter_context(environments.holding(environment))
                 await self._facilities.permissions.grants.save(order.plugin_id, order.grants)
-                policy = await self._facilities.permissions.policy_for(snapshot, environment and environment.path)
+                policy = await self._facilities.permissions.policy_for(
+                    snapshot, environment and environment.path
+                )
         if self._killed:
             return None
         packages = str(environment.path) if environment else None
@@ -144,16 +148,10 @@ class HostedRunner(asyncio.Protocol):
 
     async def _launch(self, launcher: Launcher, order: start.Order, ours: ExitStack) -> Process:
         with ExitStack() as theirs:
-            wire, their_wire = socket.socketpair()
-            theirs.enter_context(their_wire)
+            wire, self._pipes, descriptors = open_channels(ours, theirs, self._output)
             transport, _ = await asyncio.get_running_loop().create_unix_connection(lambda: self, sock=wire)
             ours.callback(transport.abort)
-            for source, level in (("stdout", "info"), ("stderr", "warning")):
-                self._pipes.append(pipe := OutputPipe(source, level, self._output))
-                ours.callback(pipe.close)
-                theirs.callback(os.close, pipe.writer)
-            out, err = (pipe.writer for pipe in self._pipes)
-            return await launcher.launch(start.Descriptors(their_wire.fileno(), out, err, self._lifeline), order)
+            return await launcher.launch(descriptors._replace(lifeline=self._lifeline), order)
 
     def _progress(self, step: str) -> None:
         self.tunnel.tell(Kind.PROGRESS, step)

@@ -152,7 +152,9 @@ class Cluster:
 
     def _why_not(self, plugin_id: str, known: Whereabouts) -> str:
         label = self._settings.for_plugin(plugin_id).worker
-        what = f"Its files are on the worker {known.keeper!r}" if known.keeper else f"It is placed on {label!r}"
+        what = (
+            f"Its files are on the worker {known.keeper!r}" if known.keeper else f"It is placed on {label!r}"
+        )
         if not self._settings.cluster.nats:
             return f"{what}, and the host has no broker. Run it with --nats URL."
         if (member := self._roster.members.get(known.keeper or "")) and member.is_available:

@@ -129,13 +129,9 @@ class Roster:
                 return
             self._lose(before, "it started over")
             self._fence(before)
-        elif before and not before.lost.done():
-            return self._refuse(name, session, f"another worker is connected as {name!r}")
-        if join.version != RELEASE:
-            return self._refuse(name, session, f"it runs Plugbay {join.version!r}, and the host {RELEASE!r}")
-        if unproven := set(join.labels) - claims:
-            why = f"nats.conf does not give it the label {min(unproven)!r}. See `plugbay cluster init`"
-            return self._refuse(name, session, why)
+        if why := _objection(join, claims, before):
+            self._refuse(name, session, why)
+            return
         self.members[name] = member = Member(name, join, session, self._connection, self)
         self._unfenced.add(member)
         member.link.post(0, Kind.WELCOME, (join.stamp, self._lease))
@@ -164,3 +160,13 @@ class Roster:
 
     async def _dismiss(self, name: str, session: str, why: str) -> None:
         await self._connection.publish(f"{DOWN}.{name}", envelope(session, FAREWELL, why))
+
+
+def _objection(join: Join, claims: set[str], before: Member | None) -> str | None:
+    if before and not before.lost.done():
+        return f"another worker is connected as {before.name!r}"
+    if join.version != RELEASE:
+        return f"it runs Plugbay {join.version!r}, and the host {RELEASE!r}. Install the same on both"
+    if unproven := set(join.labels) - claims:
+        return f"nats.conf does not give it the label {min(unproven)!r}. See `plugbay cluster init`"
+    return None

@@ -50,7 +50,9 @@ async def work(home: Home, broker: Broker, name: str, labels: Sequence[str]) -> 
         launcher = await stack.enter_async_context(open_launcher(settings.runtime.launcher))
         grants = GrantRecords(await stack.enter_async_context(Database(home.database)))
         background = await stack.enter_async_context(Background())
-        facilities = Facilities(home, launcher, Environments(home, settings), Permissions(home, grants), background)
+        facilities = Facilities(
+            home, launcher, Environments(home, settings), Permissions(home, grants), background
+        )
         worker = _Worker(name, labels, disk, facilities)
         connection = await broker.try_to_connect()
         log.info(f"Ready, as the worker {name}", labels=list(labels))
@@ -220,7 +222,9 @@ class _Session:
 
         while True:
             await asyncio.sleep(_SAMPLE_SECONDS)
-            if living := {each.process.pid: each for each in self._runners if each.process and each.process.pid}:
+            if living := {
+                each.process.pid: each for each in self._runners if each.process and each.process.pid
+            }:
                 await asyncio.to_thread(measure, living)
                 for runner in living.values():
                     runner.report_usage()
@@ -232,7 +236,11 @@ def _start_deadman() -> tuple[int, int, subprocess.Popen[bytes]]:
     os.set_blocking(deadlines, False)
     command = [sys.executable, "-I", "-S", deadman.__file__]
     try:
-        return deadlines, lifeline, subprocess.Popen(command, stdin=theirs, stdout=held, start_new_session=True)
+        return (
+            deadlines,
+            lifeline,
+            subprocess.Popen(command, stdin=theirs, stdout=held, start_new_session=True),
+        )
     finally:
         os.close(theirs)
         os.close(held)

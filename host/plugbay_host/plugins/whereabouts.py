@@ -70,5 +70,7 @@ def misplacement(manifest: Manifest, settings: Settings) -> str | None:
     if manifest.locality == "local-only" and worker:
         return f"{manifest.id} is local-only, and is placed on {worker!r}. Remove `worker` from {table}."
     if manifest.locality == "remote-only" and not worker:
-        return f'{manifest.id} is remote-only, and is placed on no worker. Set worker = "LABEL" under {table}.'
+        return (
+            f'{manifest.id} is remote-only, and is placed on no worker. Set worker = "LABEL" under {table}.'
+        )
     return None

@@ -1,6 +1,7 @@
 """One generation: an immutable snapshot and the runner process that executes it."""
 
 import asyncio
+import os
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, ExitStack, suppress

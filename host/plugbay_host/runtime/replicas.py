@@ -80,7 +80,9 @@ class Replicas:
                 try:
                     await self._serve(replica, leader, scope)
                 except lifecycle.FAILURES as error:
-                    leader.log("error", f"A replica is down, and will be replaced: {lifecycle.describe(error)}")
+                    leader.log(
+                        "error", f"A replica is down, and will be replaced: {lifecycle.describe(error)}"
+                    )
                 finally:
                     with anyio.CancelScope(shield=True):
                         await self._retire(replica, leader)

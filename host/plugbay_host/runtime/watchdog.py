@@ -44,7 +44,7 @@ class Watchdog:
                 # An import blocks by nature, and has a deadline of its own.
                 importing = generation.phase is Phase.IMPORTING
                 active = importing or generation.pulse.check(self._interval, busy=busy)
-                if generation.pids and (active or everyone or generation not in known):
+                if (generation.pids or generation.remote) and (active or everyone or generation not in known):
                     due.append(generation)
         return due
 
@@ -52,6 +52,11 @@ class Watchdog:
         families = self._census.families([pid for each in pids.values() for pid in each])
         for generation in due:
             footprint = self._footprints[generation]
+            if generation.remote:
+                usage = generation.remote.usage
+                footprint.memory = usage.memory
+                footprint.cpu_seconds, footprint.cpu_percent = usage.cpu_seconds, usage.cpu_percent
+                continue
             if not footprint.memory:
                 for pid in pids[generation]:
                     offer_to_oom_killer(pid)
