@@ -193,6 +193,8 @@ class Host:
             capabilities=self.capabilities.serve,
             schemas=schemas,
         )
+        await services.depot.tidy()
+        stack.push_async_callback(services.depot.tidy)
         fleet = Fleet(services, self._catalog.plugins)
         self._running = fleet, stack
         if not self._idle and uses_workers(self.home, self.settings):

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from plugbay_host.cli.options import HERE, HomeOption, JsonOption
+from plugbay_host.cli.options import HERE, GrantOption, HomeOption, JsonOption
 from plugbay_host.cli.output import print_json, print_problem, print_table, print_text
 from plugbay_host.home import Home
 
@@ -54,11 +54,12 @@ def dev(
         int | None,
         typer.Option(min=1, max=65535, metavar="PORT", help="Wait for debugpy's client before each on_load."),
     ] = None,
+    grant: GrantOption = None,
 ) -> None:
     """Run a plugin in a scratch home, chat with it here, and reload it on each save."""
     from plugbay_host.cli.dev import develop
 
-    raise typer.Exit(develop([folder, *(others or ())], settings, debug))
+    raise typer.Exit(develop([folder, *(others or ())], settings, debug, grant or ()))
 
 
 @commands.command(rich_help_panel=_PANEL)

@@ -43,8 +43,8 @@ class Client:
     def get(self, *path: str) -> Any:
         return _read(self._request("GET", path))
 
-    def post(self, *path: str, body: object = None) -> Any:
-        return _read(self._request("POST", path, body=json.dumps(body)))
+    def post(self, *path: str, body: object = None, query: str = "") -> Any:
+        return _read(self._request("POST", path, query, json.dumps(body)))
 
     def delete(self, *path: str, query: str = "") -> Any:
         return _read(self._request("DELETE", path, query))

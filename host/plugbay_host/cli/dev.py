@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,7 +33,9 @@ _WHILE_DEBUGGING: Final = {
 log = get_logger(__name__)
 
 
-def develop(folders: list[Path], settings: Path | None, debug_port: int | None) -> int:
+def develop(
+    folders: list[Path], settings: Path | None, debug_port: int | None, grant: Sequence[str] = ()
+) -> int:
     """Returns the exit status. The first folder is the one to debug."""
     with TemporaryDirectory(prefix="plugbay-dev-") as scratch:
         home = Home(Path(scratch))
@@ -47,7 +49,7 @@ def develop(folders: list[Path], settings: Path | None, debug_port: int | None) 
             _allow_debugging(values, subject.id, debug_port)
         home.settings_file.write_text(tomlkit.dumps(values), encoding="utf-8")
         configure_logging(level="info")
-        companion = _Companion(links)
+        companion = _Companion(links, grant)
         try:
             with companion.filtering_the_log():
                 return serve(home.root, 0, chat=True, beside=companion.run)
@@ -75,8 +77,9 @@ def _allow_debugging(values: dict[str, Any], plugin_id: str, port: int) -> None:
 class _Companion:
     """Does what an operator would, and reads each new version for mistakes. The log tells it when."""
 
-    def __init__(self, links: dict[Path, Path]) -> None:
+    def __init__(self, links: dict[Path, Path], grant: Sequence[str]) -> None:
         self._links = links
+        self._grant = grant
         self._loop: asyncio.AbstractEventLoop | None = None
         self._news = asyncio.Event()
         self._read: dict[str, str] = {}
@@ -105,9 +108,11 @@ class _Companion:
             self._loop = None
 
     async def _approve(self, host: Host, plugin_id: str) -> None:
-        if waiting := (await host.fleet.permits.show(plugin_id)).waiting:
+        permit = await host.fleet.permits.show(plugin_id)
+        # Even `build` must be named: a plugin could otherwise leave its sandbox by writing a Dockerfile.
+        if (waiting := permit.waiting) and set(permit.privileges) <= set(self._grant):
             log.info(f"Approving {', '.join(waiting)}", plugin=plugin_id)
-            await host.fleet.permits.approve(plugin_id)
+            await host.fleet.permits.approve(plugin_id, self._grant)
 
     def _filter(self, record: logging.LogRecord) -> bool:
         if not isinstance(event := record.msg, dict):

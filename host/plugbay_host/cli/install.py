@@ -10,10 +10,11 @@ import typer
 
 from plugbay_host.cli import installing
 from plugbay_host.cli.lookup import find_folder
-from plugbay_host.cli.options import HERE, HomeOption, JsonOption, PluginArgument
+from plugbay_host.cli.options import HERE, GrantOption, HomeOption, JsonOption, PluginArgument
 from plugbay_host.cli.output import print_json, print_problem, print_table, print_text
 from plugbay_host.errors import PlugbayError
 from plugbay_host.home import Home
+from plugbay_host.plugins import privileges
 from plugbay_host.terminal import printable
 
 if TYPE_CHECKING:
@@ -30,10 +31,14 @@ commands = typer.Typer()
 
 @commands.command(rich_help_panel=PANEL)
 def install(
-    source: Annotated[str, _SOURCE], ref: Ref = None, yes: Yes = False, home: HomeOption = HERE
+    source: Annotated[str, _SOURCE],
+    ref: Ref = None,
+    yes: Yes = False,
+    grant: GrantOption = None,
+    home: HomeOption = HERE,
 ) -> None:
     """Show what a plugin asks for, then install it."""
-    _install(Home(home), source, ref, yes, None)
+    _install(Home(home), source, ref, yes, grant or [], None)
 
 
 @commands.command(rich_help_panel=PANEL)
@@ -42,10 +47,11 @@ def upgrade(
     source: Annotated[str | None, _SOURCE] = None,
     ref: Ref = None,
     yes: Yes = False,
+    grant: GrantOption = None,
     home: HomeOption = HERE,
 ) -> None:
     """Swap in the newest version, keeping config and data. If it fails, the old one stays."""
-    _install(Home(home), source, ref, yes, plugin)
+    _install(Home(home), source, ref, yes, grant or [], plugin)
 
 
 @commands.command(rich_help_panel=PANEL)
@@ -133,7 +139,9 @@ def verify(
     raise typer.Exit(int(is_damaged))
 
 
-def _install(home: Home, text: str | None, ref: str | None, yes: bool, upgrading: str | None) -> None:
+def _install(
+    home: Home, text: str | None, ref: str | None, yes: bool, grant: list[str], upgrading: str | None
+) -> None:
     import anyio
 
     from plugbay_host.plugins.install.sources import parse_source
@@ -154,11 +162,14 @@ def _install(home: Home, text: str | None, ref: str | None, yes: bool, upgrading
         _print_plan(plan)
         if not yes and (not upgrading or plan.new.is_anything):
             _ask("Upgrade it?" if plan.replaces is not None else "Install it?")
+            for name in privileges.to_name(set(plan.new.privileges) - set(grant)):
+                _ask(f"Allow it {privileges.described([name])[0]}?")
+                grant = [*grant, name]
         with installing.progress_bar() as progress:
             if plan.asks.packages:
                 anyio.run(staging.provide_packages, plan.token, progress)
             progress(f"Loading {plan.id}")
-            result = installing.commit(home, plan.token)
+            result = installing.commit(home, plan.token, grant)
     finally:
         staging.discard(plan.token)
     _print_result(result)
@@ -186,6 +197,8 @@ def _print_plan(plan: "Plan") -> None:
             "needs plugins": ", ".join(plan.needs_plugins),
         }
     )
+    for privilege in privileges.described(asks.privileges):
+        _print_fields({f"{new}privilege": privilege})
     for warning in plan.warnings:
         print_problem("warning", warning, err=True)
 

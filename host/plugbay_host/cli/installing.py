@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import urlencode
 
 from plugbay_host.cli.client import Client, NoDaemon, audited
 from plugbay_host.cli.output import print_problem
@@ -17,12 +18,16 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 
 
-def commit(home: Home, token: str) -> Any:
+def granting(names: list[str]) -> str:
+    return urlencode({"grant": names}, doseq=True)
+
+
+def commit(home: Home, token: str, grant: list[str]) -> Any:
     with suppress(NoDaemon):
-        return Client(home.root).post("installs", token, "commit")
+        return Client(home.root).post("installs", token, "commit", query=granting(grant))
     with audited(home, "install") as entry:
-        installed = in_idle_host(home, lambda installer: installer.commit(token))
-        entry.plugin, entry.detail = installed.id, installed.version
+        installed = in_idle_host(home, lambda installer: installer.commit(token, grant))
+        entry.plugin, entry.detail = installed.id, " ".join([installed.version, *grant])
     return asdict(installed)
 
 

@@ -27,6 +27,10 @@ HomeOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+GrantOption = Annotated[
+    list[str] | None,
+    typer.Option("--grant", metavar="NAME", help="Agree to a container's privilege, such as host-network."),
+]
 
 
 def _plugin_id(text: str) -> str:

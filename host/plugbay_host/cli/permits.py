@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from plugbay_host.cli.client import Client, NoDaemon, audited
-from plugbay_host.cli.installing import in_idle_host
-from plugbay_host.cli.options import HERE, ONE_PLUGIN, HomeOption, JsonOption, PluginArgument
+from plugbay_host.cli.installing import granting, in_idle_host
+from plugbay_host.cli.options import HERE, ONE_PLUGIN, GrantOption, HomeOption, JsonOption, PluginArgument
 from plugbay_host.cli.output import print_json, print_text
 from plugbay_host.home import Home
 
@@ -46,6 +46,7 @@ def allow(
         "writes": ["its own folders", *["plugins/data"] * grants["adapter"], *grants["write"]],
         "variables": grants["variables"],
         "capabilities": grants["capabilities"],
+        "privileges": grants["privileges"],
         "waits for approval": permit["waiting"],
         "not enforced here": permit["unenforced"],
     }
@@ -53,13 +54,14 @@ def allow(
 
 
 @commands.command(rich_help_panel=ONE_PLUGIN)
-def approve(plugin: PluginArgument, home: HomeOption = HERE) -> None:
+def approve(plugin: PluginArgument, grant: GrantOption = None, home: HomeOption = HERE) -> None:
     """Grant what a new version of a plugin asks for, as `status` shows it."""
+    named = grant or []
     try:
-        approval = Client(home).post("plugins", plugin, "approve")
+        approval = Client(home).post("plugins", plugin, "approve", query=granting(named))
     except NoDaemon:
         with audited(Home(home), "approve", plugin) as entry:
-            approval = asdict(in_idle_host(Home(home), lambda installer: installer.permits.approve(plugin)))
+            approval = asdict(in_idle_host(Home(home), lambda each: each.permits.approve(plugin, named)))
             entry.detail = ", ".join(approval["approved"])
     print_text(f"{plugin}: approved {', '.join(approval['approved'])}")
 

@@ -13,6 +13,7 @@ from plugbay_host.chat.reserved import RESERVED, Asked
 from plugbay_host.errors import PlugbayError
 from plugbay_host.plugins.install.sources import parse_source
 from plugbay_host.plugins.install.staging import Plan
+from plugbay_host.plugins.privileges import described
 from plugbay_host.routing.catalog import Catalog
 from plugbay_host.routing.patterns import Pattern
 from plugbay_host.runtime.components import Component
@@ -117,6 +118,7 @@ class ChatCommands:
             f"Capabilities: {', '.join(plan.asks.capabilities) or 'none'}",
             f"Packages: {', '.join(plan.asks.packages) or 'none'}",
             f"Network use: {(', '.join(plan.hosts) or 'yes') if plan.asks.network else 'none seen'}",
+            *(f"It asks {privilege}." for privilege in described(plan.asks.privileges)),
             *(f"Warning: {warning}" for warning in plan.warnings),
             "Send /plugin confirm within the hour to install it.",
         )

@@ -57,6 +57,8 @@ class Manifest:
     packages: list[str] = field(default_factory=list)
     llm_client_types: frozenset[str] = frozenset()
     is_adapter: bool = False
+    # Rights beyond the sandbox, by the names in `privileges`.
+    privileges: frozenset[str] = frozenset()
     swap: Swap = "auto"
     locality: Locality = "any"
     stateless: bool = False

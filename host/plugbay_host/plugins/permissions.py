@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shlex
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 from plugbay_host.errors import PlugbayError
 from plugbay_host.home import Home
 from plugbay_host.plugins.manifest import Manifest
+from plugbay_host.plugins.privileges import approval_command, described
 from plugbay_host.plugins.snapshot import Snapshot
 from plugbay_host.plugins.system_paths import around, system_policy
 from plugbay_host.store.grants import GrantRecords, Grants
@@ -46,7 +48,19 @@ class Permissions:
                 f"If you agree, run `plugbay approve {shlex.quote(manifest.id)}`"
             )
 
-    async def accept(self, manifest: Manifest, folder: str) -> None:
+    def require_privileges(self, manifest: Manifest) -> None:
+        """Unlike the rest, these are not given to a folder for being seen."""
+        if lacking := self.lacking_privileges(manifest):
+            self.waiting[manifest.id] = manifest
+            raise NeedsApproval(
+                f"it asks {'; '.join(described(lacking))}. "
+                f"If you agree, run `{approval_command(manifest.id, lacking)}`"
+            )
+
+    def lacking_privileges(self, manifest: Manifest) -> list[str]:
+        return sorted(manifest.privileges.difference(self.grants.get(manifest.id).privileges))
+
+    async def accept(self, manifest: Manifest, folder: str, privileges: Iterable[str] = ()) -> None:
         """Grant what the manifest declares. Earlier grants stay, so that a rollback needs no approval."""
         if (former := self.grants.folders().get(folder, manifest.id)) != manifest.id:
             await self.release(former)
@@ -58,6 +72,8 @@ class Permissions:
             capabilities=sorted({*had.capabilities, *(manifest.capabilities & CAPABILITIES.keys())}),
             llm_client_types=sorted({*had.llm_client_types, *manifest.llm_client_types}),
             adapter=had.adapter or manifest.is_adapter,
+            # A version outside a container can edit its folder, and so could take them up again.
+            privileges=sorted({*had.privileges, *privileges}) if manifest.privileges else [],
         )
         await self.grants.save(manifest.id, accepted)
         self.waiting.pop(manifest.id, None)

@@ -103,6 +103,9 @@ class Generation:
         self.config_on_disk: dict[str, Any] | None = None
         self.config: dict[str, Any] = {}
         self.default_config: dict[str, Any] = {}
+        # For a kind that needs a new generation for a new config, or that declares how slowly it starts.
+        self.config_is_fixed = False
+        self.extra_load_time = 0.0
         # Calls that wait for a reload, which therefore cannot wait for them.
         self.parked: set[int] = set()
         # The gates at which calls that it waits for are being held.
@@ -295,6 +298,8 @@ class Generation:
 
     async def request(self, method: str, params: list[Any], timeout: float, doing: str) -> Any:
         """Any other method of the protocol. `doing` names it in errors."""
+        if method in ("load", "start"):
+            timeout += self.extra_load_time
         try:
             answer = self.send(method, self.remote.adapt(method, params) if self.remote else params, timeout)
             if method in ("start", "stop"):

@@ -1,7 +1,7 @@
 """The second step of an install, and removal: a plugin's files and its runner change together."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,6 +21,7 @@ from plugbay_host.plugins.install.receipts import Receipt, read_receipt
 from plugbay_host.plugins.install.staging import Staged, Staging
 from plugbay_host.plugins.install.tree import InstallError
 from plugbay_host.plugins.kinds import manifest_of
+from plugbay_host.plugins.privileges import require_named
 from plugbay_host.plugins.snapshot import take_snapshot
 from plugbay_host.plugins.whereabouts import Register
 from plugbay_host.runtime import lifecycle
@@ -87,8 +88,10 @@ class Installer:
             log.error(problem)
         await run_sync(self.staging.sweep)
 
-    async def commit(self, token: str) -> Installed:
+    async def commit(self, token: str, grant: Collection[str] = ()) -> Installed:
         """A first install stays even if it does not load. A failed upgrade is undone, and raises."""
+        plan = await run_sync(self.staging.plan, token)
+        require_named(plan.id, plan.new.privileges, grant)
         return await self._to_the_end(self._commit(token))
 
     async def uninstall(self, plugin_id: str, *, purge: bool = False) -> Removed:
@@ -252,7 +255,7 @@ class Installer:
             manifest = await run_sync(lambda: manifest_of(staged.files, placed_at=folder))
             await run_sync(lambda: change.begin(staged.files, _being_written(serving, folder)))
             # The operator agreed to the staged files, which no plugin can have edited.
-            await permissions.accept(manifest, folder.name)
+            await permissions.accept(manifest, folder.name, staged.plan.new.privileges)
             if plugin:
                 plugin.found = (await self._fleet.listing()).get(plugin.id, plugin.found)
             yield change

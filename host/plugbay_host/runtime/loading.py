@@ -89,6 +89,9 @@ class Loader:
             self.probation_ends = monotonic() + self._services.settings.runtime.probation
         await self.history.published(generation, rejected=None, keep_replaced=True)
 
+    async def with_new_config(self, snapshot: Snapshot) -> None:
+        await self.activate(snapshot, await self.read_config())
+
     async def go_back_to(self, digest: str, *, keep_replaced: bool) -> Generation:
         config = self.slot.current.config_on_disk if self.slot.current else await self.read_config()
         generation = await self.activate(await self.history.snapshot(digest), config)

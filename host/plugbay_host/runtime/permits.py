@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from plugbay_host.plugins.discovery import Found
 from plugbay_host.plugins.kinds import manifest_of
 from plugbay_host.plugins.manifest import Manifest
 from plugbay_host.plugins.permissions import beyond
+from plugbay_host.plugins.privileges import described, require_named
 from plugbay_host.plugins.snapshot import Snapshot
 from plugbay_host.plugins.system_paths import around
 from plugbay_host.runtime.services import Services
@@ -54,6 +56,8 @@ class Permit:
     grants: Grants
     waiting: list[str]
     unenforced: list[str]
+    # The names of the privileges among what it waits for.
+    privileges: list[str]
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,8 @@ class Permits:
     async def show(self, plugin_id: str) -> Permit:
         found = await self._find(plugin_id)
         grants = self._grants.get(plugin_id)
-        return Permit(plugin_id, grants, self.waiting(found), unenforced(Policy(network=grants.network)))
+        gaps = unenforced(Policy(network=grants.network))
+        return Permit(plugin_id, grants, self.waiting(found), gaps, self._privileges(found))
 
     async def allow(self, plugin_id: str, change: Change) -> Permit:
         """Returns once no runner has the earlier rights."""
@@ -89,8 +94,8 @@ class Permits:
                 await self._restart(plugin_id)
         return await self.show(plugin_id)
 
-    async def approve(self, plugin_id: str) -> Approval:
-        """Grant what the plugin waits for, and load that version."""
+    async def approve(self, plugin_id: str, grant: Collection[str] = ()) -> Approval:
+        """Grant what the plugin waits for, and load that version. `grant` names its privileges."""
         found = await self._find(plugin_id)
         approved = self.waiting(found)
         if not approved:
@@ -98,7 +103,8 @@ class Permits:
         if found.new_id:
             await self._change_id(found)
         elif manifest := self._refused(found):
-            await self._permissions.accept(manifest, found.folder.name)
+            require_named(plugin_id, privileges := self._privileges(found), grant)
+            await self._permissions.accept(manifest, found.folder.name, privileges)
             if plugin := self._fleet.plugins.get(plugin_id):
                 await plugin.reload()
         return Approval(found.new_id or plugin_id, approved)
@@ -128,7 +134,12 @@ class Permits:
         if found.new_id:
             return [f"the id {found.new_id!r}"]
         grants, manifest = self._grants.get(found.id), self._refused(found)
-        return beyond(manifest, grants) if manifest and grants.folder else []
+        more = beyond(manifest, grants) if manifest and grants.folder else []
+        return [*described(self._privileges(found)), *more]
+
+    def _privileges(self, found: Found) -> list[str]:
+        manifest = self._refused(found)
+        return self._permissions.lacking_privileges(manifest) if manifest else []
 
     async def _restart(self, plugin_id: str) -> None:
         """A sandbox cannot be changed, only replaced."""

@@ -284,6 +284,10 @@ class Plugin:
             return
         if self._recovery.awaits_config and await self._config.differs_from_last_read():
             self.jobs.submit(self._reload)
+        elif current.config_is_fixed and await self._config.differs_from_last_read():
+            await self._recovery.attempt(partial(self._loader.with_new_config, current.snapshot))
+        if current.config_is_fixed:
+            return
         try:
             enabled = await self._config.update(current, self._services)
         except lifecycle.FAILURES as error:

@@ -49,6 +49,7 @@ class Recovery:
             raise ReloadFailed(self._standing.error) from error
         finally:
             self._services.background.spawn(self._services.environments.collect())
+            self._services.background.spawn(self._services.depot.tidy())
 
     async def after_crash(self, crashed: Generation) -> None:
         await crashed.end()

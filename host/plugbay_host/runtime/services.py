@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from plugbay_host.plugins.environments import Environments
 from plugbay_host.plugins.permissions import Permissions
+from plugbay_host.runtime.containers.depot import Depot
 
 if TYPE_CHECKING:
     from plugbay_host.home import Home
@@ -56,10 +57,12 @@ class Services:
     placements: list[Placement] = field(default_factory=list)
     environments: Environments = field(init=False)
     permissions: Permissions = field(init=False)
+    depot: Depot = field(init=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "environments", Environments(self.home, self.settings))
         object.__setattr__(self, "permissions", Permissions(self.home, self.records.grants))
+        object.__setattr__(self, "depot", Depot(self.home, self.settings.containers, self.records))
         rmtree(self.trees, ignore_errors=True)  # A killed host's.
 
     @property

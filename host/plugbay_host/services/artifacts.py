@@ -7,7 +7,7 @@ import asyncio
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -47,7 +47,11 @@ class Listing:
 
 
 class Artifacts:
-    def __init__(self, home: Home, settings: ArtifactSettings) -> None:
+    def __init__(
+        self, home: Home, settings: ArtifactSettings, own_limit: Callable[[str], int | None]
+    ) -> None:
+        """`own_limit` gives the size to which a plugin's manifest holds each of its files."""
+        self._own_limit = own_limit
         self._home = home
         self._settings = settings
         self._max_file_bytes = settings.max_file_mib << 20
@@ -59,7 +63,8 @@ class Artifacts:
     async def read(self, plugin_id: str, path: str, limit: int | None = None) -> bytes:
         """Raises FileNotFoundError or a PlugbayError."""
         root, relative = self._home.data_dir(plugin_id), FOLDER / plain_path(path)
-        return await asyncio.to_thread(read_beneath, root, relative, limit or self._max_file_bytes)
+        most = self._largest(plugin_id)
+        return await asyncio.to_thread(read_beneath, root, relative, min(limit or most, most))
 
     async def save(self, plugin_id: str, path: str, content: bytes) -> Artifact:
         """When the plugin is at a limit it is refused: nothing is deleted to make room."""
@@ -79,6 +84,9 @@ class Artifacts:
                 raise PlugbayError(f"{path!r} was not deleted: {error.strerror or error}") from None
             return True
 
+    def _largest(self, plugin_id: str) -> int:
+        return min(self._own_limit(plugin_id) or self._max_file_bytes, self._max_file_bytes)
+
     def _listing(self, plugin_id: str) -> Listing:
         max_count = self._settings.max_count
         # Folders and links take time to look at too, and each artifact may have folders of its own.
@@ -88,7 +96,7 @@ class Artifacts:
             entries = list(islice(_walk(folder, PurePosixPath()), max_entries + 1))
         found = sorted(filter(None, entries), key=lambda each: (each.modified, each.path), reverse=True)
         complete = len(entries) <= max_entries and len(found) <= max_count
-        return Listing(found[:max_count], complete, max_count, self._max_file_bytes)
+        return Listing(found[:max_count], complete, max_count, self._largest(plugin_id))
 
     def _save(self, plugin_id: str, path: PurePosixPath, content: bytes) -> Artifact:
         self._require_room(plugin_id, str(path), len(content))

@@ -9,6 +9,7 @@ from plugbay_host.home import Home
 from plugbay_host.settings.agent import AgentSettings, ToolSettings
 from plugbay_host.settings.bot import BotSettings, ChatSettings, PersonalitySettings
 from plugbay_host.settings.cluster import ClusterSettings
+from plugbay_host.settings.containers import ContainerSettings
 from plugbay_host.settings.install import InstallSettings
 from plugbay_host.settings.limits import Limits
 from plugbay_host.settings.models import LlmSettings
@@ -53,6 +54,7 @@ class Settings(Table):
     knowledge: KnowledgeSettings = Field(default=KnowledgeSettings(), description="Long-term memory.")
     network: NetworkSettings = Field(default=NetworkSettings(), description="Fetching for plugins.")
     render: RenderSettings = Field(default=RenderSettings(), description="HTML to pictures.")
+    containers: ContainerSettings = Field(default=ContainerSettings(), description="Container plugins.")
     pages: PageSettings = Field(default=PageSettings(), description="What plugins' pages may do.")
     artifacts: ArtifactSettings = Field(default=ArtifactSettings(), description="Files for the operator.")
     cluster: ClusterSettings = Field(default=ClusterSettings(), description="Workers on other machines.")

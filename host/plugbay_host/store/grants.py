@@ -17,6 +17,7 @@ class Grants:
     capabilities: list[str] = field(default_factory=list)
     llm_client_types: list[str] = field(default_factory=list)
     adapter: bool = False
+    privileges: list[str] = field(default_factory=list)
     # What the operator has added with `plugbay allow`.
     read: list[str] = field(default_factory=list)
     write: list[str] = field(default_factory=list)

@@ -14,6 +14,7 @@ from plugbay_host.plugins.market import Entry
 from plugbay_host.runtime.installer import Installed, Removed
 from plugbay_host.web.auditing import Audited
 from plugbay_host.web.dependencies import KnownPlugin, RunningHost
+from plugbay_host.web.permits import Granted
 from plugbay_host.web.responses import FILE_BODY, Empty, Json
 
 router = APIRouter(tags=["install"])
@@ -78,10 +79,10 @@ async def stage_upload(
 
 
 @router.post("/installs/{token}/commit", response_model=Installed)
-async def install(host: RunningHost, entry: Audited, token: str) -> Json:
+async def install(host: RunningHost, entry: Audited, token: str, grant: Granted = ()) -> Json:
     """Answers once the plugin serves, or it is known that it will not."""
-    installed = await host.installer.commit(token)
-    entry.plugin, entry.detail = installed.id, installed.version
+    installed = await host.installer.commit(token, grant)
+    entry.plugin, entry.detail = installed.id, " ".join([installed.version, *grant])
     return Json(installed)
 
 

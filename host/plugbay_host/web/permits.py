@@ -1,12 +1,16 @@
 """What a plugin may do."""
 
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Query
 
 from plugbay_host.runtime.permits import Approval, Change, Permit
 from plugbay_host.web.auditing import Audited
 from plugbay_host.web.dependencies import RunningHost
 
 router = APIRouter(prefix="/plugins/{plugin}", tags=["permissions"])
+
+Granted = Annotated[tuple[str, ...], Query(description="Each privilege that the operator agrees to.")]
 
 
 @router.get("/permissions")
@@ -23,8 +27,8 @@ async def allow(host: RunningHost, plugin: str, change: Change, entry: Audited) 
 
 
 @router.post("/approve")
-async def approve(host: RunningHost, plugin: str, entry: Audited) -> Approval:
+async def approve(host: RunningHost, plugin: str, entry: Audited, grant: Granted = ()) -> Approval:
     """Grant what a new version asks for, and load it."""
-    approval = await host.fleet.permits.approve(plugin)
+    approval = await host.fleet.permits.approve(plugin, grant)
     entry.detail = ", ".join(approval.approved)
     return approval

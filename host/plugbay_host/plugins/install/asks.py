@@ -24,6 +24,7 @@ def asks_of(snapshot: Snapshot, needs: Needs) -> Asks:
     return Asks(
         capabilities=sorted(snapshot.manifest.capabilities),
         packages=list(needs.packages),
+        privileges=sorted(snapshot.manifest.privileges),
         # A program in another language cannot be read for it.
         network=any(KINDS[kind].bulky for kind in snapshot.manifest.kinds)
         or any(map(_NETWORK.search, snapshot.modules.values())),
@@ -44,6 +45,7 @@ def beyond(asks: Asks, agreed: Asks) -> Asks:
         capabilities=sorted(set(asks.capabilities) - set(agreed.capabilities)),
         packages=[package for package in asks.packages if _package(package) not in packages],
         network=asks.network and not agreed.network,
+        privileges=sorted(set(asks.privileges) - set(agreed.privileges)),
     )
 
 

@@ -30,10 +30,11 @@ class Asks(BaseModel):
     capabilities: list[str] = []
     packages: list[str] = []
     network: bool = False
+    privileges: list[str] = []
 
     @property
     def is_anything(self) -> bool:
-        return bool(self.capabilities or self.packages or self.network)
+        return bool(self.capabilities or self.packages or self.network or self.privileges)
 
 
 class Receipt(BaseModel):

@@ -33,10 +33,12 @@ from plugbay_host.plugins.install.receipts import (
 )
 from plugbay_host.plugins.install.sources import Fetched, Source, fetch, parse_source
 from plugbay_host.plugins.install.tree import Digests, InstallError, Tree
+from plugbay_host.plugins.kinds.container import require_runnable
 from plugbay_host.plugins.market import Market
 from plugbay_host.plugins.snapshot import ENTRY_POINT, Snapshot, take_snapshot
 from plugbay_host.plugins.whereabouts import misplacement
 from plugbay_host.settings import Settings
+from plugbay_host.store.grants import Grants, grants_by_folder
 
 KEPT_SECONDS = 3600
 # The owner's pid comes first, so that what a killed process staged can be swept away.
@@ -81,6 +83,7 @@ class Staging:
         self.market = Market(home, settings.install.market)
         self._home = home
         self._settings = settings.install
+        self._containers = settings.containers
         self._all_settings = settings
         self._environments = environments or Environments(home, settings)
         self._root = home.state / "staging"
@@ -132,6 +135,9 @@ class Staging:
         except PlugbayError as error:
             raise InstallError(f"{staged.plan.id} was not installed: {error}") from None
 
+    def plan(self, token: str) -> Plan:
+        return self._read(self._place(token)).plan
+
     @contextmanager
     def claim(self, token: str) -> Iterator[Staged]:
         """Use a plan up. It becomes this process's, and no one can commit it again."""
@@ -173,6 +179,7 @@ class Staging:
         try:
             snapshot = take_snapshot(files)
             needs = requirements_of(snapshot)
+            require_runnable(snapshot.manifest, snapshot.sources, self._containers)
         except PlugbayError as error:
             raise InstallError(str(error).replace(str(files), origin.source)) from None
         manifest = snapshot.manifest
@@ -198,6 +205,9 @@ class Staging:
                     f"The market's {origin.source} claims the id of the installed {manifest.id}."
                 )
             warnings.append(f"The market lists it as {fetched.listed_as}, but its id is {manifest.id}.")
+        # Only the store says which privileges were agreed to: a folder that is merely there has none.
+        granted = grants_by_folder(self._home.database) if installed and asks.privileges else {}
+        privileges = granted.get(folder.name, Grants()).privileges
         plan = Plan(
             token=place.name,
             id=manifest.id,
@@ -208,7 +218,7 @@ class Staging:
             hosts=hosts_named(snapshot) if asks.network else [],
             needs_plugins=sorted(manifest.plugin_dependencies),
             replaces=_version(installed, previous) if installed else None,
-            new=beyond(asks, _agreed(installed, previous)),
+            new=beyond(asks, _agreed(installed, previous).model_copy(update={"privileges": privileges})),
             up_to_date=bool(installed and previous and _is_same(previous, origin, digests, folder)),
             warnings=warnings,
         )

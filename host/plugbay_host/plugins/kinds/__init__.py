@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from plugbay_host.documents import field_problems
 from plugbay_host.plugins.kinds.base import Kind
 from plugbay_host.plugins.kinds.command import Command
+from plugbay_host.plugins.kinds.container import Container
 from plugbay_host.plugins.kinds.declarative import Ambrace, Declarations, LoneSkill, OpenClaw
 from plugbay_host.plugins.kinds.mcp import Mcp
 from plugbay_host.plugins.kinds.python import ENTRY_POINT, Python
@@ -29,6 +30,7 @@ _REGISTRY: list[Kind] = [
     Python(),
     Mcp(),
     Declarations(),
+    Container(),
     OpenClaw(),
     Ambrace(),
     LoneSkill(),

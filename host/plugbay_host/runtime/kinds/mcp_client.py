@@ -173,7 +173,11 @@ def _result(result: types.CallToolResult) -> dict[str, Any]:
                 texts.append(f"{name}: {uri}")
     structured = result.structured_content
     answer = {"success": not result.is_error, "content": "\n".join(texts) or structured or ""}
-    extras = {"content_items": items or None, "structured_content": structured}
+    named = (result.meta or {}).get("artifacts")
+    files = [each for each in named if isinstance(each, str)] if isinstance(named, list) else []
+    if files and texts:  # A model reads only the content.
+        answer["content"] = "\n".join([*texts, f"Artifacts: {', '.join(files)}"])
+    extras = {"content_items": items or None, "structured_content": structured, "artifacts": files or None}
     return answer | {key: value for key, value in extras.items() if value is not None}
 
 

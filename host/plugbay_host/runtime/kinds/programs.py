@@ -107,12 +107,12 @@ class Programs:
                         await pipe.drain()
 
 
-async def unpack(start: Start) -> Path:
+async def unpack(start: Start, mode: int = 0o555) -> Path:
     """A folder with the files of the generation's snapshot, for as long as the generation lives."""
     services, generation = start.services, start.generation
     services.trees.mkdir(exist_ok=True)
     tree = Path(tempfile.mkdtemp(dir=services.trees)).resolve()
-    writing = asyncio.ensure_future(asyncio.to_thread(_write, generation.snapshot, tree))
+    writing = asyncio.ensure_future(asyncio.to_thread(_write, generation.snapshot, tree, mode))
 
     async def remove() -> None:
         await asyncio.wait([writing])
@@ -123,11 +123,11 @@ async def unpack(start: Start) -> Path:
     return tree
 
 
-def _write(snapshot: Snapshot, tree: Path) -> None:
+def _write(snapshot: Snapshot, tree: Path, mode: int) -> None:
     manifest = {} if snapshot.manifest_data is None else {snapshot.manifest.file: snapshot.manifest_data}
     for name, content in (snapshot.sources | manifest).items():
         path = tree / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
         # Zips and some file systems lose the mark of a program, so every file has it.
-        path.chmod(0o555)
+        path.chmod(mode)

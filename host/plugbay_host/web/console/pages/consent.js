@@ -6,6 +6,7 @@ import { t } from "../core/i18n.js";
 import { refresh } from "../core/live.js";
 import { pluginLink } from "../core/routes.js";
 import { ask, toast } from "../ui/dialogs.js";
+import { granting, privilegeBoxes } from "../ui/privileges.js";
 import { badge, chips, facts, muted, notice, subline } from "../ui/widgets.js";
 
 const MAX_UPLOAD_BYTES = 16 * 2 ** 20;
@@ -23,6 +24,7 @@ export async function stageUpload(file, upgrade) {
 /** Shows a plan, and carries it out if the operator agrees. */
 export async function consent(plan) {
   const { name, version, replaces } = plan;
+  const { privileges } = plan.new;
   if (plan.up_to_date) toast(t("{name} is up to date.", { name }));
   const installed =
     !plan.up_to_date &&
@@ -30,9 +32,9 @@ export async function consent(plan) {
       title: replaces
         ? t("Upgrade {name} from {replaces} to {version}?", { name, replaces, version })
         : t("Install {name} {version}?", { name, version }),
-      body: [describe(plan), plan.warnings.map((warning) => notice("warn", warning))],
+      body: [describe(plan), privilegeBoxes(privileges), plan.warnings.map((warning) => notice("warn", warning))],
       confirm: replaces ? t("Upgrade") : t("Install"),
-      work: () => api.post(path`/installs/${plan.token}/commit`).finally(refresh),
+      work: () => api.post(path`/installs/${plan.token}/commit` + granting(privileges)).finally(refresh),
     }));
   if (!installed) return api.delete(path`/installs/${plan.token}`).catch(() => {}); // A failed commit has used it up.
   if (installed.error) toast(installed.error, "bad");

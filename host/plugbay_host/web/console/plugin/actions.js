@@ -6,6 +6,7 @@ import { t } from "../core/i18n.js";
 import { refresh } from "../core/live.js";
 import { consent, stageUpload } from "../pages/consent.js";
 import { ask, toast } from "../ui/dialogs.js";
+import { granting, privilegeBoxes } from "../ui/privileges.js";
 import { button, chips, iconButton, textBox } from "../ui/widgets.js";
 
 export function actions({ id, name, status }, about) {
@@ -33,15 +34,16 @@ async function swap(id, verb) {
   if (status.state === "serving") toast(t("Generation {number} is serving.", { number: status.generation }));
 }
 
-export function approve({ id, name, waiting }) {
+export async function approve({ id, name }) {
+  const { waiting, privileges } = await api.get(path`/plugins/${id}/permissions`);
   return ask({
     title: t("Approve {name}?", { name }),
     body: [
       h("p", {}, t("Its new version asks for more than it was granted, and loads only if you agree to:")),
-      chips(waiting),
+      privileges.length ? privilegeBoxes(privileges) : chips(waiting),
     ],
     confirm: t("Approve"),
-    work: () => api.post(path`/plugins/${id}/approve`).finally(refresh),
+    work: () => api.post(path`/plugins/${id}/approve` + granting(privileges)).finally(refresh),
   });
 }
 
