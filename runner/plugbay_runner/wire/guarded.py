@@ -16,9 +16,10 @@ MAX_HELD_BYTES: Final = 256 << 20
 # One loop turn takes this many answers, or an eighth as many requests.
 _TURN: Final = 256
 _REQUEST_SHARE: Final = 8
-# A neighbour's message takes dozens of loop turns, so after a turn this long its author rests for as long.
+# A neighbour's message takes dozens of loop turns, so the author of a long one rests for a multiple of it.
 _LONG_TURN: Final = 0.003
-_LONGEST_REST: Final = 0.02
+_REST_FACTOR: Final = 3
+_LONGEST_REST: Final = 0.05
 _PROBE_ID: Final = 0
 
 
@@ -100,8 +101,9 @@ class GuardedPeer(Peer):
             self.close()
         finally:
             self._flush()
-            if (spent := thread_time() - began) > _LONG_TURN:
-                self._rest(min(spent, _LONGEST_REST))
+            # A turn full of ordinary calls may take three times as long.
+            if (spent := thread_time() - began) > _LONG_TURN * (3 - 2 * turn / _TURN):
+                self._rest(min(spent * _REST_FACTOR, _LONGEST_REST))
         return True
 
     def _rest(self, seconds: float) -> None:
