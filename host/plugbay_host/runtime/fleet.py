@@ -3,7 +3,7 @@
 import asyncio
 import difflib
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from plugbay_host.runtime.loading import MustNotRun
 from plugbay_host.runtime.permits import Permits
 from plugbay_host.runtime.plugin import Plugin
 from plugbay_host.runtime.services import Services
-from plugbay_host.runtime.startup import wait_for_start
+from plugbay_host.runtime.startup import allow_open_files, wait_for_start
 from plugbay_host.runtime.status import State
 
 
@@ -93,7 +93,8 @@ class Fleet:
     ) -> AsyncIterator[Generation]:
         """A generation to prepare and question, which never serves."""
         services = self._services
-        environment = environment or await services.environments.provide(snapshot)
+        if environment is None and services.placement_of(snapshot.manifest) is None:
+            environment = await services.environments.provide(snapshot)
         generation = Generation(0, snapshot, services.logs, services.capabilities, None, environment)
         try:
             yield generation
@@ -120,8 +121,7 @@ class Fleet:
     async def await_dependencies(self, manifest: Manifest) -> None:
         if not manifest.plugin_dependencies:
             return
-        manifests = {plugin.id: found for plugin in self.plugins.values() if (found := _manifest(plugin))}
-        if reason := load_order(manifests | {manifest.id: manifest})[1].get(manifest.id):
+        if reason := load_order(self._with_dependencies(manifest))[1].get(manifest.id):
             raise MustNotRun(State.FAILED, reason)
         for needed in [self.plugins[need] for need in manifest.plugin_dependencies]:
             await needed.settled()
@@ -148,6 +148,14 @@ class Fleet:
             if dependant.state in (State.INACTIVE, State.FAILED):
                 dependant.start()
 
+    def _with_dependencies(self, manifest: Manifest) -> dict[str, Manifest]:
+        manifests, wanted = {manifest.id: manifest}, list(manifest.plugin_dependencies)
+        for need in wanted:
+            if need not in manifests and need in self.plugins and (found := _manifest(self.plugins[need])):
+                manifests[need] = found
+                wanted += found.plugin_dependencies
+        return manifests
+
     def _dependants(self, plugin_id: str) -> list[Plugin]:
         return [plugin for plugin in self.plugins.values() if plugin_id in _needs(plugin)]
 
@@ -173,6 +181,7 @@ class Fleet:
     def add(self, found: Found) -> Plugin:
         """List a plugin without starting it."""
         self.plugins[found.id] = plugin = Plugin(found, self._services, self)
+        allow_open_files(len(self.plugins))
         return plugin
 
     async def remove(self, plugin: Plugin) -> None:
@@ -208,9 +217,9 @@ def _manifest(plugin: Plugin) -> Manifest | None:
     return plugin.current.manifest if plugin.current else plugin.found.manifest
 
 
-def _needs(plugin: Plugin) -> set[str]:
+def _needs(plugin: Plugin) -> Collection[str]:
     manifest = _manifest(plugin)
-    return set(manifest.plugin_dependencies) if manifest else set()
+    return manifest.plugin_dependencies if manifest else ()
 
 
 def is_gateway(generation: Generation | None) -> bool:

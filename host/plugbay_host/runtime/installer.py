@@ -112,7 +112,8 @@ class Installer:
 
     async def _inspect(self, folder: Path) -> Generation:
         snapshot = await run_sync(take_snapshot, folder)
-        environment = await self._services.environments.provide(snapshot)
+        is_here = self._services.placement_of(snapshot.manifest) is None
+        environment = await self._services.environments.provide(snapshot) if is_here else None
         return await self._fleet.inspect(snapshot, await _config_of(folder), environment)
 
     async def _to_the_end(self, work: Coroutine[Any, Any, _T]) -> _T:

@@ -130,6 +130,8 @@ class Staging:
     async def provide_packages(self, token: str, progress: Progress = lambda _: None) -> None:
         """Committing does this too. Do it first to see its progress."""
         staged = await run_sync(self._read, self._place(token))
+        if self._all_settings.for_plugin(staged.plan.id).worker:
+            return  # The worker builds its own.
         try:
             await self._environments.provide(await run_sync(take_snapshot, staged.files), progress)
         except PlugbayError as error:
