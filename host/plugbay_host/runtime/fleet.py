@@ -190,7 +190,7 @@ class Fleet:
             await plugin.suspend(State.STOPPED, "It was removed.")
         await self.release(plugin)
         await plugin.history.forget()
-        self._services.background.spawn(self._services.depot.tidy())
+        self._services.background.spawn(self._services.depot.forget(plugin.id))
         self._services.background.spawn(self._services.environments.collect())
 
     async def release(self, plugin: Plugin) -> None:
