@@ -31,6 +31,12 @@ async def echo(self, text, **_):
 async def crunch(self, **_):
     return sum(n * n for n in range(200_000))
 """
+COMMAND = """
+@Command("ping", pattern="^/ping")
+async def ping(self, stream_id, **_):
+    await self.ctx.send.text("pong", stream_id)
+    return True, "", True
+"""
 TEXT = "x" * 64
 ROUNDS = 10
 
@@ -100,6 +106,21 @@ def add_bare_user(machines):
     conf.write_text(conf.read_text().replace("users: [", user))
 
 
+async def ceiling(host, seconds):
+    """Workers take none of this work from the host, so its processor time per message is the limit."""
+    count = 0
+
+    async def message():
+        nonlocal count
+        count += 1
+        assert len((await host.chat.say("/ping")).replies) == 1
+
+    before = time.process_time()
+    rate = await throughput(message, 64, seconds)
+    cost = (time.process_time() - before) / count
+    print(f"{'Command with a reply':28} {rate:8,.0f} messages/s, {cost * 1e6:.0f} µs of the host's CPU each")
+
+
 async def measure(machines, plugins, seconds):
     async with Host(plugins.home, watch=False) as host:
         await eventually(lambda: sorted(host.status()["two"].workers) == ["a", "b"])
@@ -110,6 +131,7 @@ async def measure(machines, plugins, seconds):
         ]
         for name, rate in zip(("1 replica", "2 replicas"), rates, strict=True):
             print(f"{'CPU-bound tool, ' + name:28} {rate:8,.0f} calls/s   {rate / rates[0]:.2f}x")
+        await ceiling(host, seconds)
 
 
 def main():
@@ -122,7 +144,7 @@ def main():
     with tempfile.TemporaryDirectory() as root, Machines(Path(root)) as machines:
         plugins = Plugins(Path(root, "home"))
         for name in ("near", "one", "two"):
-            plugins.write(name, TOOLS, stateless=True)
+            plugins.write(name, TOOLS + COMMAND * (name == "one"), stateless=True)
         machines.configure(plugins, {"one": 'worker = "a"', "two": 'worker = "pool"\nreplicas = 2'})
         add_bare_user(machines)
         machines.start_all()

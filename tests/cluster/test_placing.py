@@ -48,3 +48,18 @@ async def test_a_replica_on_the_host_is_replaced_after_a_crash_and_follows_the_c
     answers = [await run(host, "many", "return os.getpid(), self.get_plugin_config_data()") for _ in range(2)]
     assert len({pid for pid, _ in answers}) == 2
     assert [config for _, config in answers] == [{"n": 2}] * 2
+
+
+async def test_replicas_serve_on_while_the_first_runner_restarts(plugins, start, turnstile):
+    plugins.settings("[plugins.many]\nreplicas = 2")
+    slow = "async def on_load(self):\n    if Path('slow').exists(): await self.ctx.knowledge.search('load')"
+    write_probe(plugins, "many", body=slow, stateless=True)
+    host = await start()
+    leader = host.fleet["many"].current
+    (replica,) = await eventually(lambda: list(leader.replicas))
+    (plugins.data("many") / "slow").touch()
+    leader.kill("was stopped by the test")
+    await turnstile.reached("load")
+    assert (await host.call_tool("many", "where"))[2] == replica.pid
+    turnstile.open("load")
+    await eventually(lambda: host.fleet["many"].current is not leader)

@@ -1,6 +1,7 @@
 """The connection to NATS, and the subjects that are used on it."""
 
 import asyncio
+import logging
 import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -30,6 +31,8 @@ _LONGEST_RETRY: Final = 2.0
 _FAILURES: Final = (NatsError, OSError, TimeoutError)
 
 log = get_logger(__name__)
+# The client starts TLS on an open stream, and asyncio then warns of nothing each time that one ends.
+logging.getLogger("asyncio").addFilter(lambda record: "from eof_received()" not in str(record.msg))
 
 
 class Unreachable(PlugbayError):
@@ -128,8 +131,7 @@ class Broker:
             connection.closed.set()
 
         async def on_error(error: Exception) -> None:
-            if "permissions violation" in str(error).lower():
-                log.debug(f"The broker said: {error}")
+            log.debug(f"The connection to the broker reports: {error}")
 
         plain = self.url.startswith("nats:") and not (self.credentials and self.credentials.certificate)
         trust = self.credentials.trust() if self.credentials else ssl.create_default_context()

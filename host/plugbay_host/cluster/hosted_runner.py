@@ -106,7 +106,7 @@ class HostedRunner(asyncio.Protocol):
                 ours.enter_context(environments.holding(environment))
                 await self._facilities.permissions.grants.save(order.plugin_id, order.grants)
                 policy = await self._facilities.permissions.policy_for(
-                    snapshot, environment and environment.path
+                    snapshot, environment.path if environment else None
                 )
         if self._killed:
             return None

@@ -52,7 +52,7 @@ class RemoteRunner(asyncio.Transport):
         self._tunnel.tell(Kind.ORDER, order.model_dump())
         while True:
             match await self._replies.get():
-                case Kind.WANTED, list(names) if all(name in cargo.files for name in map(str, names)):
+                case Kind.WANTED, list(names) if all(isinstance(n, str) and n in cargo.files for n in names):
                     await self._send(cargo, names)
                 case Kind.PROGRESS, str(step):
                     self._start.progress(f"{step[:_MAX_TEXT]} on {self.worker}")
@@ -103,7 +103,8 @@ class RemoteRunner(asyncio.Transport):
 
     async def wait(self) -> int | None:
         """Without word from the worker, only the end of its lease shows that the process is gone."""
-        await asyncio.wait([self._exit, self.member.lost], return_when=asyncio.FIRST_COMPLETED)
+        endings: list[asyncio.Future[Any]] = [self._exit, self.member.lost]
+        await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
         if self._exit.done():
             return self._exit.result()
         await self.member.fenced.wait()

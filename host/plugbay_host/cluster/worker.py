@@ -60,8 +60,12 @@ async def work(home: Home, broker: Broker, name: str, labels: Sequence[str]) -> 
         await anext(signals)
         log.info("Stopping")
         if session := worker.session:
-            waits = [background.spawn(session.leave()), background.spawn(signals.__anext__())]
+            waits: list[asyncio.Future[Any]] = [
+                background.spawn(session.leave()),
+                asyncio.ensure_future(anext(signals)),
+            ]
             await asyncio.wait(waits, timeout=_LEAVE_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+            waits[1].cancel()
 
 
 def _disk_of(home: Home) -> str:
@@ -97,7 +101,7 @@ class _Worker:
             if session.lease or why != self._said:
                 log.warning(f"{'Left the host' if session.lease else 'Cannot join'}: {why}")
             self._said = why
-            if session.has_expired:
+            if session.has_expired and session.lease:
                 return  # The connection may be dead without knowing it.
             await asyncio.sleep(RETRY_SECONDS)
 

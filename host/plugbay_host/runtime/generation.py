@@ -259,7 +259,7 @@ class Generation:
         self, component: Component, kwargs: dict[str, Any], timeout: float, *, secret: str = ""
     ) -> Any:
         """Run a handler. The component's own timeout, if it declares one, replaces `timeout`."""
-        if self.replicas and (replica := self._least_busy(component)) is not self:
+        if self.replicas and (replica := self.least_busy(component)) is not self:
             return await replica.invoke(component, kwargs, timeout, secret=secret)
         if len(self._peer.pending) >= self._max_in_flight:
             self.meter.errors += 1
@@ -287,12 +287,13 @@ class Generation:
             self.log("error", report.replace(secret, "[secret]") if secret else report)
         raise failure
 
-    def _least_busy(self, component: Component) -> "Generation":
+    def least_busy(self, component: Component) -> "Generation":
+        """Itself or a replica. Once it has ended, its replicas go on until there is a successor."""
         if component.type not in _SPREAD or component.metadata.get("dynamic"):
             return self
-        if self.phase is not Phase.LOADED:
+        ready = [each for each in (self, *self.replicas) if each.phase is Phase.LOADED]
+        if not ready or self.phase not in (Phase.LOADED, Phase.ENDED):
             return self
-        ready = [self, *(each for each in self.replicas if each.phase is Phase.LOADED)]
         self._turns = first = (self._turns + 1) % len(ready)
         return min(ready[first:] + ready[:first], key=lambda each: len(each._peer.pending))
 

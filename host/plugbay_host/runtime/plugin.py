@@ -95,7 +95,7 @@ class Plugin:
     async def invoke(self, kind: str, name: str, kwargs: dict[str, Any], timeout: float) -> Any:
         """Run a component. Time spent held by a swap does not count against `timeout`."""
         slot = self._slot
-        generation = (None if slot.gate.closed else slot.current) or await self.admit()
+        generation = (self._survivor(kind, name) if slot.gate.closed else slot.current) or await self.admit()
         component = generation.components.get((kind, name))
         if component is None or not component.enabled:
             offered = sorted(c.name for c in generation.components.values() if c.type == kind and c.enabled)
@@ -104,6 +104,14 @@ class Plugin:
                 f"{self.id} has no enabled {kind.lower()} {name!r}. It has: {', '.join(offered) or 'none'}.",
             )
         return await generation.invoke(component, kwargs, timeout)
+
+    def _survivor(self, kind: str, name: str) -> Generation | None:
+        """A replica that can take a call while the generation that it follows is being restarted."""
+        ended = self.current
+        if ended and ended.phase is Phase.ENDED and (component := ended.components.get((kind, name))):
+            replica = ended.least_busy(component)
+            return replica if component.enabled and replica is not ended else None
+        return None
 
     def status(self) -> PluginStatus:
         current = self.current if self.state is State.SERVING else None

@@ -105,8 +105,8 @@ class Replicas:
         if replica in leader.replicas:
             leader.replicas.remove(replica)
         limit = self._services.settings.runtime.unload_timeout
-        if replica.phase is Phase.LOADED:
+        if was_loaded := replica.phase is Phase.LOADED:
             with anyio.move_on_after(None if self._leader else limit):
                 await replica.until(lambda: not replica.running_calls(parked_too=True))
             await lifecycle.unload(replica, limit)
-        await replica.end(gracefully=True)
+        await replica.end(gracefully=was_loaded)
