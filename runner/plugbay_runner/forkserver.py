@@ -12,6 +12,7 @@ import sys
 import traceback
 
 from plugbay_runner.sandbox.confine import prepare
+from plugbay_runner.sharing import freeze
 from plugbay_runner.start import Descriptors, start
 from plugbay_runner.warmup import warm_up
 
@@ -38,8 +39,7 @@ if __name__ == "__main__":
 
     warm_up()
     prepare()
-    # The collector would otherwise write to every shared page in every runner.
-    gc.freeze()
+    freeze()
     gc.enable()
     serve(socket.socket(fileno=int(sys.argv[1])))
     os._exit(0)

@@ -26,6 +26,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 
 import plugbay_sdk
+from plugbay_runner.sharing import release_free_memory
 
 
 @cache
@@ -49,6 +50,7 @@ def import_plugin(plugin_id: str, folder: Path, sources: Mapping[str, bytes]) ->
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     assert spec.loader is not None
     spec.loader.exec_module(module)
+    release_free_memory()  # Compiling needs many times what it leaves.
     return module
 
 

@@ -1,15 +1,18 @@
 """Work that every runner would repeat, done once in the fork server so that they share its pages."""
 
-from typing import Literal
+import codecs
+from typing import Any, Literal
 
+from plugbay_runner.config import apply_config
 from plugbay_runner.loader import serve_sdk_as_maibot
-from plugbay_sdk import Field, PluginConfigBase
-from plugbay_sdk.signatures import ToolArguments
+from plugbay_sdk import API, Command, Field, HookHandler, Plugin, PluginConfigBase, Tool
 from plugbay_sdk.types import ComponentInfo
 
 
 def warm_up() -> None:
     serve_sdk_as_maibot()
+    codecs.lookup("utf-8-sig")
+    compile("pass", "", "exec")  # The first call builds the classes of the syntax tree.
     for declaration in ComponentInfo.__subclasses__():
         declaration.model_rebuild()
 
@@ -24,8 +27,21 @@ def warm_up() -> None:
     class Config(PluginConfigBase):
         section: Section = Field(default_factory=Section)
 
-    Config.model_validate(Config().model_dump())
+    class Sample(Plugin):
+        config_model = Config
 
-    def tool(text: str, number: int = 1) -> None: ...
+        @Tool()
+        async def tool(self, text: str, number: int = 1) -> None: ...
 
-    ToolArguments(tool).schema()
+        @Command("command", pattern="^/command")
+        async def command(self, **_: Any) -> None: ...
+
+        @HookHandler("hook")
+        async def hook(self, **_: Any) -> None: ...
+
+        @API("api")
+        async def api(self) -> None: ...
+
+    sample = Sample()
+    sample.get_components()
+    apply_config(sample, None, "config.toml")
