@@ -3,6 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, Final, TypeAlias, TypeVar
 
 from pydantic import ValidationError
@@ -27,6 +28,7 @@ from plugbay_host.models.requests import (
 from plugbay_host.models.tool_calls import tool_option
 from plugbay_host.routing.catalog import Catalog
 from plugbay_host.runtime.background import Background
+from plugbay_host.runtime.trace import host_step
 from plugbay_host.settings.models import BUILT_IN_CLIENT, TASKS, LlmSettings, TaskSettings
 from plugbay_host.store.database import Database
 from plugbay_host.store.usage import ModelUse, Usage
@@ -174,7 +176,8 @@ class Models:
                 built_in = target.provider.client_type == BUILT_IN_CLIENT
                 started = time.monotonic()
                 try:
-                    answer = await attempt(self._built_in if built_in else self._plugin_client, target)
+                    with host_step("MODEL", target.name, point=task, explain=partial(_reason, target=target)):
+                        answer = await attempt(self._built_in if built_in else self._plugin_client, target)
                 except (ModelFailed, BadItems, ValidationError) as error:
                     reason = _reason(error, target)
                     log.warning("A model failed", model=target.name, task=task, reason=reason)
@@ -211,7 +214,7 @@ def _first(*values: _T | None) -> _T | None:
 def _reason(error: Exception, target: Target) -> str:
     """One short line. Servers and plugins quote requests in their errors, so the key is taken out."""
     reason = field_problems(error) if isinstance(error, ValidationError) else str(error)
-    if not isinstance(error, ModelFailed):
+    if isinstance(error, BadItems | ValidationError):
         reason = f"its answer is malformed ({reason})"
     with suppress(ModelFailed):
         if key := target.api_key():

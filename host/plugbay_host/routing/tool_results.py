@@ -1,9 +1,13 @@
 """What a tool returned, in every form an author may write it, as what a model reads."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Final
 
 from pydantic_core import to_json
+
+from plugbay_sdk.errors import CallFailed
+
+NO_VALUE: Final = object()
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,6 +17,9 @@ class ToolResult:
     # The `content_items` as given, media included.
     items: list[dict[str, Any]] = field(default_factory=list)
     ends_turn: bool = False
+    # What a plugin's handler returned or raised, unless a hook has changed the result.
+    value: Any = field(default=NO_VALUE, compare=False, repr=False)
+    failure: CallFailed | None = field(default=None, compare=False, repr=False)
 
 
 def read_result(value: Any) -> ToolResult:

@@ -16,7 +16,7 @@ from plugbay_host.routing.confirmations import Confirmation, Confirmations
 from plugbay_host.routing.handlers import warn
 from plugbay_host.routing.hooks import Hooks, same_types
 from plugbay_host.routing.schemas import problems
-from plugbay_host.routing.tool_results import ToolResult, read_result
+from plugbay_host.routing.tool_results import NO_VALUE, ToolResult, read_result
 from plugbay_host.routing.tool_schemas import Reading, read_schemas, schema_warnings
 from plugbay_host.runtime.components import Component
 from plugbay_host.runtime.generation import Generation
@@ -148,6 +148,12 @@ class Tools:
         # A tool that is closed to them looks like none at all.
         if tool is None or not tool.is_open_to(requester):
             return ToolResult(False, f"There is no tool {name[:MAX_NAME]!r} that you may use here.")
+        return await self.run_open(tool, arguments, requester, call_id=call_id, reasoning=reasoning)
+
+    async def run_open(
+        self, tool: Tool, arguments: Any, requester: Requester, *, call_id: str = "", reasoning: str = ""
+    ) -> ToolResult:
+        """As `run`, for a caller that has itself decided that the tool is open to the requester."""
         about = {
             "session_id": requester.chat.id if requester.chat else "",
             "plugin_id": tool.plugin_id,
@@ -169,6 +175,8 @@ class Tools:
         fired = await self._hooks.fire("tool.call.after", about | outcome, requester.chat, same_types)
         if fired.aborted:
             return ToolResult(False, fired.kwargs["abort_message"] or "A plugin withheld the tool's result.")
+        if (fired.kwargs["success"], fired.kwargs["content"]) != (result.success, result.text):
+            result = replace(result, value=NO_VALUE, failure=None)
         if fired.kwargs["content"] != result.text:  # The items would give away what was edited out.
             result = replace(result, text=fired.kwargs["content"], items=[])
         return replace(result, success=fired.kwargs["success"])
@@ -207,9 +215,10 @@ class Tools:
             if plugin is None:
                 raise PlugbayError("Its plugin has been removed.")
             timeout = self._settings.runtime.call_timeout
-            return read_result(await plugin.invoke("TOOL", component.name, kwargs, timeout))
+            value = await plugin.invoke("TOOL", component.name, kwargs, timeout)
+            return replace(read_result(value), value=value)
         except CallFailed as error:
-            return ToolResult(False, f"The tool failed: {error.message}")
+            return ToolResult(False, f"The tool failed: {error.message}", failure=error)
         except PlugbayError as error:
             return ToolResult(False, f"The tool failed: {error}")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
@@ -20,13 +20,13 @@ MAX_TEXT: Final = 500
 
 @dataclass(slots=True)
 class Step:
-    # A component's type, such as HOOK_HANDLER, COMMAND or TOOL.
+    # A component's type, such as HOOK_HANDLER, COMMAND or TOOL; or MODEL.
     type: str
     name: str
-    # None for the host's own commands and tools.
+    # None for the host's own commands and tools, and for models.
     plugin: str | None
     generation: int | None
-    # The hook or the event that it handled.
+    # The hook or the event that it handled, or a model's task.
     point: str | None
     # How many calls through plugins lie between the message and this one.
     depth: int
@@ -125,17 +125,24 @@ def note_stop(handler: Component) -> None:
 
 
 @contextmanager
-def host_step(kind: str, name: str, *, stops: bool = False) -> Iterator[None]:
+def host_step(
+    kind: str,
+    name: str,
+    *,
+    point: str | None = None,
+    stops: bool = False,
+    explain: Callable[[Exception], str] = str,
+) -> Iterator[None]:
     """Show some of the host's own work in the current trace, if there is one."""
     cause, error = current_cause.get(), None
     if cause is None or (trace := cause.trace) is None:
         yield
         return
-    step = trace.add(Step(kind, name, None, None, None, cause.depth, trace.elapsed_ms(), stopped=stops))
+    step = trace.add(Step(kind, name, None, None, point, cause.depth, trace.elapsed_ms(), stopped=stops))
     try:
         yield
     except Exception as failure:
-        error = str(failure)
+        error = explain(failure)
         raise
     finally:
         trace.end(step, error)

@@ -136,6 +136,7 @@ class Pages:
         self.serving(plugin_id, name)
         await self._database.write("REPLACE INTO page_pins VALUES (?, ?, ?)", (plugin_id, name, pinned))
         self._pins[plugin_id, name] = pinned
+        self._catalog.touch()
 
     async def purge(self, plugin_id: str) -> None:
         await self._database.write("DELETE FROM page_pins WHERE plugin = ?", (plugin_id,))

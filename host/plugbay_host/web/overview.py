@@ -51,6 +51,8 @@ class Overview:
     gateways: list[GatewayRow]
     # How many tool calls wait for an operator.
     confirmations: int
+    # Changes whenever the components that serve do, or a page's pin.
+    revision: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +84,7 @@ async def overview(host: RunningHost, request: Request, series: bool = True) -> 
         rows.append(PluginRow(plugin_id, name, status, charts.of(plugin) if series else Series(), asked))
     waiting = len(host.tools.confirmations.waiting())
     about = state.version, str(host.home.root), state.started_at, STEP_SECONDS
-    return Json(Overview(*about, rows, gateways_of(host), waiting))
+    return Json(Overview(*about, rows, gateways_of(host), waiting, host.operations.catalog.revision))
 
 
 @router.get("/cards", response_model=list[HomeCard])
