@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: run test lint bench corpus lock
+.PHONY: run test lint wheel-check bench corpus lock
 
 run: $(READY)
 	@$(BIN)/plugbay run --home examples --port 0 --chat
@@ -24,6 +24,9 @@ lint: $(READY)
 	$(BIN)/mypy
 	MYPYPATH=examples/plugins $(BIN)/mypy --explicit-package-bases examples/plugins
 	$(BIN)/lint-imports
+
+wheel-check:
+	.ci/wheel-check $(PYTHON)
 
 # MaiBot needs Python 3.12, and both sides must run on one version: make bench BENCH_PYTHON=python3.13
 BENCH_PYTHON ?= $(shell for python in python3.12 python3.13 "$$(pyenv root 2>/dev/null)"/versions/3.1[2-9]*/bin/python; \

@@ -23,7 +23,7 @@ from plugbay_runner.packages import use_environment
 from plugbay_runner.routes import route_answer
 from plugbay_runner.services import Services
 from plugbay_runner.wire import PROTOCOL_VERSION, Peer
-from plugbay_runner.workers import prepare_workers
+from plugbay_runner.workers import keep_socket_paths_short, prepare_workers
 from plugbay_sdk import PluginContext, PluginPaths
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
@@ -133,6 +133,7 @@ class Session:
         self._folder = Path(request["folder"])
         os.chdir(request["data_dir"])
         os.environ["TMPDIR"] = request["temp_dir"]
+        keep_socket_paths_short(request["temp_dir"])
         prepare_workers(request["id"], self._folder, request["packages"])
         use_environment(request["packages"])
         paths = PluginPaths(Path(request["data_dir"]), Path(request["temp_dir"]))

@@ -9,6 +9,8 @@ import sys
 from pathlib import Path
 
 _VARIABLE = "PLUGBAY_WORKERS"
+# A socket's path holds 107 bytes, and `multiprocessing` adds this much to the temporary folder's.
+_MAX_TEMP_BYTES = 107 - len("/pymp-12345678/listener-12345678")
 
 
 def prepare_workers(plugin_id: str, folder: Path, packages: str | None) -> None:
@@ -17,6 +19,15 @@ def prepare_workers(plugin_id: str, folder: Path, packages: str | None) -> None:
     os.environ[_VARIABLE] = json.dumps([plugin_id, str(folder), packages, [*ours, *sys.path]])
     main = sys.modules["__main__"]
     main.__spec__, main.__file__ = None, __file__
+
+
+def keep_socket_paths_short(temp_dir: str) -> None:
+    """Only `multiprocessing` gets the folder's short name: plugins hand their own paths to other programs."""
+    if len(os.fsencode(temp_dir)) > _MAX_TEMP_BYTES:
+        from multiprocessing import current_process
+
+        short = f"/proc/{os.getpid()}/fd/{os.open(temp_dir, os.O_PATH)}"
+        current_process()._config["tempdir"] = short  # type: ignore[attr-defined]
 
 
 def _import_the_plugin() -> None:

@@ -13,7 +13,9 @@ async def test_a_process_pool_runs_the_plugins_own_function(plugins, probe, meth
     squared = await probe.run(f"""
         import concurrent.futures, multiprocessing
         from .sums import square
-        tempfile.tempdir = "/proc/self/cwd"  # The test's home is too deep for a socket.
+        assert len(tempfile.gettempdir()) > 75, "this home should be too deep for a socket's path"
+        with multiprocessing.get_context({method!r}).Manager() as manager:
+            assert manager.list([1]).pop() == 1
         with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context({method!r})) as pool:
             return await asyncio.wrap_future(pool.submit(square, 3))
     """)

@@ -176,10 +176,12 @@ class Models:
                 built_in = target.provider.client_type == BUILT_IN_CLIENT
                 started = time.monotonic()
                 try:
-                    with host_step("MODEL", target.name, point=task, explain=partial(_reason, target=target)):
+                    with host_step(
+                        "MODEL", target.name, point=task, explain=partial(reason_for, target=target)
+                    ):
                         answer = await attempt(self._built_in if built_in else self._plugin_client, target)
                 except (ModelFailed, BadItems, ValidationError) as error:
-                    reason = _reason(error, target)
+                    reason = reason_for(error, target)
                     log.warning("A model failed", model=target.name, task=task, reason=reason)
                     failures.append(f"The model {target.name!r} failed: {reason}.")
                     continue
@@ -211,7 +213,7 @@ def _first(*values: _T | None) -> _T | None:
     return next((value for value in values if value is not None), None)
 
 
-def _reason(error: Exception, target: Target) -> str:
+def reason_for(error: Exception, target: Target) -> str:
     """One short line. Servers and plugins quote requests in their errors, so the key is taken out."""
     reason = field_problems(error) if isinstance(error, ValidationError) else str(error)
     if isinstance(error, BadItems | ValidationError):
