@@ -34,6 +34,8 @@ class About:
     # None for a folder that was put there by hand, which has no source to upgrade from.
     origin: Origin | None
     can_roll_back: bool
+    # Those of the version that serves.
+    workflows: list[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +83,7 @@ class ReadmeText:
 async def about(host: RunningHost, plugin: KnownPlugin) -> Json:
     subject = host.fleet[plugin]
     manifest = (subject.current.manifest if subject.current else subject.found.manifest) or Manifest(plugin)
+    components = subject.current.components if subject.current else {}
     return Json(
         About(
             plugin,
@@ -92,6 +95,7 @@ async def about(host: RunningHost, plugin: KnownPlugin) -> Json:
             sorted(manifest.plugin_dependencies),
             await run_sync(origin_of, host.home, plugin),
             subject.history.record.previous is not None,
+            [name for kind, name in components if kind == "WORKFLOW"],
         )
     )
 
