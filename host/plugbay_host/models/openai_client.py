@@ -29,8 +29,8 @@ from plugbay_host.models.responses import Metered, Reply, Vector
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
 
-# Small enough for servers that take far fewer inputs at once than OpenAI's 2,048.
-EMBEDDING_BATCH: Final = 32
+# OpenAI takes 2,048 inputs at once, but Alibaba's DashScope only 10.
+EMBEDDING_BATCH: Final = 10
 _CONNECT_SECONDS: Final = 10.0
 _LOOPBACK: Final = ("localhost", "127.0.0.1", "::1")
 _SENT_HEADERS: Final = frozenset(
@@ -77,7 +77,7 @@ class OpenAiClient:
             _max_tokens_parameter(target): prompt.max_tokens,
         }
         body = {name: value for name, value in optional.items() if value is not None}
-        body["messages"] = [_message(each) for each in to_messages(prompt.items)]
+        body["messages"] = [_message(each, bool(prompt.tools)) for each in to_messages(prompt.items)]
         answer = _Completed.model_validate(await self._post(target, "/chat/completions", body))
         return answer.choices[0].message.completion(target, prompt, answer.usage)
 
@@ -172,15 +172,15 @@ def _max_tokens_parameter(target: Target) -> str:
     return target.provider.max_tokens_parameter or ("max_completion_tokens" if is_openai else "max_tokens")
 
 
-def _message(message: Json) -> Json:
+def _message(message: Json, offers_tools: bool) -> Json:
     if isinstance(message["content"], list):
         message["content"] = [_part(part) for part in message["content"]]
     for call in message.get("tool_calls", ()):
         call["type"] = "function"
         arguments = call["function"]["arguments"]
         call["function"]["arguments"] = json.dumps(arguments, ensure_ascii=False, default=str)
-    # Reasoning models want their thoughts back only along with the calls that those led to.
-    if "tool_calls" not in message:
+    # With tools on offer DeepSeek insists on all its thoughts, also those that led to no call.
+    if not (offers_tools or "tool_calls" in message):
         message.pop("reasoning_content", None)
     return message
 

@@ -60,10 +60,12 @@ _Count = Annotated[int, BeforeValidator(_count)]
 
 
 class Tokens(BaseModel, frozen=True, defer_build=True):
-    """The `usage` of a response."""
+    """The `usage` of a response. A transcription's has other names."""
 
-    prompt_tokens: _Count = 0
-    completion_tokens: _Count = 0
+    prompt_tokens: _Count = Field(default=0, validation_alias=AliasChoices("prompt_tokens", "input_tokens"))
+    completion_tokens: _Count = Field(
+        default=0, validation_alias=AliasChoices("completion_tokens", "output_tokens")
+    )
     reported_total: _Count = Field(default=0, validation_alias=AliasChoices("total_tokens", "reported_total"))
     cached: _Count = Field(
         default=0,

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, FiniteFloat
 
 from plugbay_host.models.items import ToolCall, calls_in, new_id, output_items
+from plugbay_host.models.parts import parts_of
 from plugbay_host.models.requests import Completion, Prompt, Target, Tokens
 from plugbay_host.models.tool_calls import read_call
 
@@ -34,6 +35,9 @@ class Reply(BaseModel, defer_build=True):
         if isinstance(content, str) and content.lstrip().startswith("<think>"):
             thought, _, said = content.lstrip().removeprefix("<think>").partition("</think>")
             content, reasoning = said.lstrip(), reasoning or thought.strip()
+        match content:  # Mistral's come as the first part.
+            case [{"type": "thinking", "thinking": thoughts}, *rest]:
+                content, reasoning = rest, "".join(part.get("text", "") for part in parts_of(thoughts))
         if self.refusal and not content:
             content = {"type": "refusal", "refusal": self.refusal}
         calls = read_calls(self.tool_calls or (), prompt)
