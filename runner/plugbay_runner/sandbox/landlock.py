@@ -1,5 +1,6 @@
 """Files, signals and Unix sockets: https://docs.kernel.org/userspace-api/landlock.html."""
 
+import errno
 import os
 import stat
 import struct
@@ -61,7 +62,9 @@ def restrict(policy: Policy) -> None:
 def _allow(ruleset: int, path: str, rights: int) -> None:
     try:
         descriptor = linux.open_without_links(path)
-    except OSError:
+    except OSError as error:
+        if error.errno == errno.ENOSYS:  # With no rule at all, everything would be denied.
+            raise OSError("openat2 is blocked. In a systemd unit, turn RestrictSUIDSGID off.") from None
         return
     if not stat.S_ISDIR(os.fstat(descriptor).st_mode):
         rights &= _OF_FILES

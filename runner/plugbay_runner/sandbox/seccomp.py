@@ -87,7 +87,8 @@ _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _NUMBER_AT, _ARCHITECTURE_AT, _ARGUMENTS_AT = 0, 4, 16
 _ALLOW, _NOTIFY, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
 _X32 = 0x40000000
-_SOCKET_TYPE = 0xF
+# The bits of a socket's type in which SOCK_STREAM and SOCK_SEQPACKET agree. Rust spawns with the second.
+_CONNECTED_TYPE = 0b1011
 _SET_FILTER, _HAS_ACTION = 1, 2
 # Without the second, older kernels slow a filtered process down to guard it against itself.
 _NEW_LISTENER, _SPEC_ALLOW = 8, 4
@@ -143,7 +144,7 @@ def _rules(network: bool, unix_sockets: bool, brokered: bool) -> Iterator[tuple[
     elif not network:
         yield ["socket"], [(_RETURN, 0, 0, _FAIL | errno.EACCES)]
         # One of a pair of datagram sockets can still send to any address.
-        yield ["socketpair"], _only_if(errno.EACCES, (1, _SOCKET_TYPE, socket.SOCK_STREAM))
+        yield ["socketpair"], _only_if(errno.EACCES, (1, _CONNECTED_TYPE, socket.SOCK_STREAM))
 
 
 def _only_if(code: int, *conditions: tuple[int, int, int]) -> list[_Step]:
