@@ -87,15 +87,21 @@ async def fetch_public(
                 if answer.status not in (301, 302, 303, 307, 308) or "location" not in answer.headers:
                     return answer
                 origin, target = (target.scheme, target.netloc), target.join(answer.headers["location"])
-                if answer.status <= 303 and method != "HEAD":
+                if _turns_into_get(method, answer.status):
                     method, body = "GET", None
+                    sent = {name: value for name, value in sent.items() if not name.startswith("content-")}
                 if (target.scheme, target.netloc) != origin:
                     sent = {name: sent[name] for name in sent.keys() - {"authorization", "cookie"}}
     except TimeoutError:
         raise FetchFailed(f"{url[:200]} did not answer within {timeout:g} s.") from None
     except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, OverflowError) as error:
-        raise FetchFailed(f"{url[:200]} cannot be fetched: {error or type(error).__name__}.") from None
+        raise FetchFailed(f"{url[:200]} cannot be fetched: {str(error) or type(error).__name__}.") from None
     raise FetchFailed(f"{url[:200]} redirects more than {MAX_REDIRECTS} times.")
+
+
+def _turns_into_get(method: str, status: int) -> bool:
+    """As in a browser: https://fetch.spec.whatwg.org/#http-redirect-fetch."""
+    return method != "HEAD" if status == 303 else method == "POST" and status in (301, 302)
 
 
 @cache

@@ -1,6 +1,8 @@
 """Addresses are classified without connecting. 127.0.0.2 is allowed, and stands in for the internet."""
 
 import gzip
+import socket
+import struct
 from functools import partial
 from ipaddress import ip_address, ip_network
 
@@ -77,3 +79,31 @@ async def test_size_redirects_and_time_are_bounded(serve, path, limits, reason):
 
     with pytest.raises(FetchFailed, match=reason):
         await fetch(await serve(answer, "127.0.0.2") + path, **limits)
+
+
+@pytest.mark.parametrize(
+    ("method", "status", "arrives"),
+    [("PUT", 301, "PUT x text/x"), ("DELETE", 302, "DELETE x text/x"), ("POST", 302, "GET  None")],
+)
+async def test_a_redirect_changes_the_method_only_where_a_browser_would(serve, method, status, arrives):
+    async def answer(request):
+        if request.path == "/old":
+            return web.Response(status=status, headers={"Location": "/"})
+        return web.Response(
+            text=f"{request.method} {await request.text()} {request.headers.get('Content-Type')}"
+        )
+
+    url = await serve(answer, "127.0.0.2") + "/old"
+    fetched = await fetch(url, method=method, body=b"x", headers={"Content-Type": "text/x"})
+    assert fetched.body.decode() == arrives
+
+
+async def test_a_failure_without_a_message_is_named(serve):
+    async def reset(request):
+        connection = request.transport.get_extra_info("socket")
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        request.transport.abort()
+        return web.Response()
+
+    with pytest.raises(FetchFailed, match="cannot be fetched: ReadError"):
+        await fetch(await serve(reset, "127.0.0.2"))
