@@ -1,6 +1,7 @@
 """`ctx.db` and `ctx.person`."""
 
 import asyncio
+import math
 import threading
 from datetime import date, datetime
 from functools import partial
@@ -118,3 +119,8 @@ async def test_people_and_the_host_models_can_be_read_and_not_written(plugins, p
     assert await ctx("person.get_value", who, "name_reason", default="none") == "none"
     assert await ctx("person.get_value", "abcdef", "person_name") == "未知用户abcd"
     assert (await ctx("person.get_value", "abcdef", "nickname"))["success"] is False
+
+
+async def test_not_a_number_does_not_become_none(plugin, run):
+    await run()
+    assert math.isnan((await plugin.ctx("db.save", "readings", {"value": math.nan}))["value"])

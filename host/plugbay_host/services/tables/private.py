@@ -1,5 +1,6 @@
 """A plugin's own table. Tables and columns appear as they are written to, and are numbered in SQL."""
 
+import math
 import sqlite3
 from contextlib import suppress
 from datetime import date, datetime
@@ -126,7 +127,9 @@ def _dump(value: Any) -> Any:
     """Numbers and text stay themselves, so that they sort. The rest becomes MessagePack."""
     if isinstance(value, date):
         return _iso(value)
-    if value is None or type(value) in (float, str) or (type(value) is int and value < 1 << 63):
+    if value is None or type(value) is str or (type(value) is int and value < 1 << 63):
+        return value
+    if type(value) is float and not math.isnan(value):  # SQLite would store NULL.
         return value
     return msgpack.packb(value, default=_iso)
 
