@@ -1,7 +1,9 @@
 """The components that are published, in the order in which they are tried."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable
+from itertools import chain
 from typing import Generic, TypeVar
 
 from plugbay_host.runtime.components import Component
@@ -9,6 +11,8 @@ from plugbay_host.runtime.generation import Generation
 from plugbay_host.runtime.plugin import Plugin
 
 _T = TypeVar("_T")
+# Whether it is no adapter, and its id.
+_Rank = tuple[bool, str]
 
 
 class Catalog:
@@ -24,23 +28,29 @@ class Catalog:
         # Each puts the operator's choices back on the components, whatever has changed.
         self.overrides: list[Callable[[], None]] = []
         self._next_change = asyncio.Event()
-        self._by_type = Derived(self, self._index)
+        # By type, then by the plugin's rank. A change to one plugin leaves the others' parts alone.
+        self._parts: defaultdict[str, dict[_Rank, list[Component]]] = defaultdict(dict)
+        self._joined: dict[str, list[Component]] = {}
+        self._changed_plugins: set[str] = set()
 
     def of_type(self, kind: str) -> list[Component]:
         """The enabled ones: adapters first, then by plugin id, then as declared."""
-        return self._by_type.get().get(kind, [])
+        while self._changed_plugins:
+            self._index(self._changed_plugins.pop())
+        if kind not in self._joined:
+            parts = self._parts[kind]
+            self._joined[kind] = list(chain.from_iterable(map(parts.__getitem__, sorted(parts))))
+        return self._joined[kind]
 
     async def changed(self) -> None:
         """Wait for the next change."""
         await self._next_change.wait()
 
     def touch(self) -> None:
-        """Announce a change."""
-        for override in self.overrides:
-            override()
-        self.revision += 1
-        self._next_change.set()
-        self._next_change.clear()
+        """Announce a change to any plugin's components."""
+        self._parts.clear()
+        self._joined.clear()
+        self._announce(self.plugins)
 
     async def check(self, candidate: Generation) -> None:
         for slow_check in self.slow_checks:
@@ -49,19 +59,28 @@ class Catalog:
             check(candidate)
 
     def publish(self, plugin: Plugin) -> None:
-        self.touch()
+        self._announce([plugin.id])
         for listener in self.listeners:
             listener(plugin)
 
-    def _index(self) -> dict[str, list[Component]]:
-        generations = [plugin.current for plugin in self.plugins.values() if plugin.current]
-        generations.sort(key=lambda generation: (not generation.manifest.is_adapter, generation.plugin_id))
-        by_type: dict[str, list[Component]] = {}
-        for generation in generations:
+    def _announce(self, plugin_ids: Iterable[str]) -> None:
+        for override in self.overrides:
+            override()
+        self._changed_plugins.update(plugin_ids)
+        self.revision += 1
+        self._next_change.set()
+        self._next_change.clear()
+
+    def _index(self, plugin_id: str) -> None:
+        for kind, parts in self._parts.items():
+            if parts.pop((False, plugin_id), None) or parts.pop((True, plugin_id), None):
+                self._joined.pop(kind, None)
+        if (plugin := self.plugins.get(plugin_id)) and (generation := plugin.current):
+            rank = not generation.manifest.is_adapter, plugin_id
             for component in generation.components.values():
                 if component.enabled:
-                    by_type.setdefault(component.type, []).append(component)
-        return by_type
+                    self._parts[component.type].setdefault(rank, []).append(component)
+                    self._joined.pop(component.type, None)
 
 
 class Derived(Generic[_T]):

@@ -4,8 +4,9 @@ Commands are tried in the catalog's order and the first hit wins. They are index
 text they start with, so a message costs the same among five commands or five thousand.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import count
 from typing import Final, NamedTuple
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
@@ -27,24 +28,25 @@ class Match(NamedTuple):
     groups: dict[str, str | None]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Entry:
     command: Component
     pattern: Pattern | None
     aliases: tuple[str, ...]
+    # Every text that it matches starts with one of these.
+    starts: set[str] = field(init=False)
 
-    @property
-    def starts(self) -> tuple[str, ...]:
-        """Every text that it matches starts with one of these."""
-        return (*self.aliases, self.pattern.prefix) if self.pattern else self.aliases
+    def __post_init__(self) -> None:
+        self.starts = {*self.aliases, self.pattern.prefix} if self.pattern else set(self.aliases)
 
 
 class Commands:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self._revision = -1
-        self._entries: list[_Entry] = []
-        self._positions: dict[str, list[int]] = {}
+        self._commands: list[Component] = []
+        self._entries: dict[Component, _Entry] = {}
+        self._positions: dict[Component, int] = {}
+        self._by_start: dict[str, set[_Entry]] = {}
         self._lengths: list[int] = []
         # Shared between generations, so that a reload compiles only what it changed.
         self._patterns: WeakValueDictionary[str, Pattern] = WeakValueDictionary()
@@ -65,21 +67,42 @@ class Commands:
 
     def refresh(self) -> None:
         """Catch up with the catalog, and report the commands that an earlier one hides."""
-        if self._revision == self._catalog.revision:
+        if (commands := self._catalog.of_type("COMMAND")) is self._commands:
             return
-        self._revision = self._catalog.revision
-        known = {entry.command: entry for entry in self._entries}
-        commands = self._catalog.of_type("COMMAND")
-        if commands == list(known):
-            return
-        self._entries = [known.get(command) or self._entry(command) for command in commands]
-        self._positions = {}
-        for position, entry in enumerate(self._entries):
-            for start in entry.starts:
-                self._positions.setdefault(start[:_INDEXED_LENGTH], []).append(position)
-        self._lengths = sorted({len(start) for start in self._positions})
-        for entry, conflict in self._conflicts():
-            self._warn(entry, conflict)
+        before, self._commands = self._positions, commands
+        self._positions = dict(zip(commands, count()))
+        changed = [
+            *map(self._remove, set(before).difference(self._positions)),
+            *map(self._add, set(self._positions).difference(before)),
+        ]
+        self._lengths = sorted(set(map(len, self._by_start)))
+        affected = self._affected_by(changed)
+        rivals = self._candidates({start for entry in affected for start in entry.starts})
+        for entry, conflict in _conflicts(rivals):
+            if entry in affected:
+                self._warn(entry, conflict)
+
+    def _add(self, command: Component) -> _Entry:
+        self._entries[command] = entry = self._entry(command)
+        for key in _keys(entry.starts):
+            self._by_start.setdefault(key, set()).add(entry)
+        return entry
+
+    def _remove(self, command: Component) -> _Entry:
+        entry = self._entries.pop(command)
+        for key in _keys(entry.starts):
+            self._by_start[key].remove(entry)
+            if not self._by_start[key]:
+                del self._by_start[key]
+        return entry
+
+    def _affected_by(self, changed: list[_Entry]) -> set[_Entry]:
+        """The commands that start as these do, or with one of their aliases."""
+        keys = _keys(start for entry in changed for start in entry.starts)
+        aliases = _keys(alias for entry in changed for alias in entry.aliases)
+        for length in set(map(len, aliases)):
+            keys.update(key for key in self._by_start if key[:length] in aliases)
+        return {entry for key in keys for entry in self._by_start.get(key, ())}
 
     def _entry(self, command: Component) -> _Entry:
         source = command.metadata.get("command_pattern")
@@ -102,14 +125,10 @@ class Commands:
             except BadPattern as error:
                 candidate.warn(f"Command {entry.command.name!r} {_unusable(error)}.")
 
-    def _candidates(self, texts: list[str]) -> list[_Entry]:
-        positions = {
-            position
-            for text in texts
-            for length in self._lengths
-            for position in self._positions.get(text[:length], ())
-        }
-        return [self._entries[position] for position in sorted(positions)]
+    def _candidates(self, texts: Collection[str]) -> list[_Entry]:
+        keys = {text[:length] for text in texts for length in self._lengths}
+        found = {entry for key in keys for entry in self._by_start.get(key, ())}
+        return sorted(found, key=lambda entry: self._positions[entry.command])
 
     async def _groups(self, entry: _Entry, text: str) -> dict[str, str | None] | None:
         try:
@@ -126,28 +145,33 @@ class Commands:
             )
         return {} if text.startswith(entry.aliases) else None
 
-    def _conflicts(self) -> Iterator[tuple[_Entry, str]]:
-        patterns: dict[str, Component] = {}
-        aliases: dict[str, Component] = {}
-        lengths: set[int] = set()
-        for entry in self._entries:
-            command = entry.command
-            if entry.pattern and (earlier := patterns.get(entry.pattern.source)):
-                yield entry, f"has the same pattern as {earlier.full_name}, which wins. Change or disable one"
-            for alias in {start[:length] for start in entry.starts for length in lengths} & aliases.keys():
-                earlier = aliases[alias]
-                yield entry, f"is hidden by the alias {alias!r} of {earlier.full_name}. Change or disable one"
-            if command.enabled and not command.scoped:
-                if entry.pattern:
-                    patterns.setdefault(entry.pattern.source, command)
-                for alias in entry.aliases:
-                    aliases.setdefault(alias, command)
-                    lengths.add(len(alias))
-
     def _warn(self, entry: _Entry, problem: str) -> None:
         plugin = self._catalog.plugins.get(entry.command.plugin_id)
         if plugin and plugin.current:
             plugin.current.warn(f"Command {entry.command.name!r} {problem}.")
+
+
+def _keys(starts: Iterable[str]) -> set[str]:
+    return {start[:_INDEXED_LENGTH] for start in starts}
+
+
+def _conflicts(entries: list[_Entry]) -> Iterator[tuple[_Entry, str]]:
+    patterns: dict[str, Component] = {}
+    aliases: dict[str, Component] = {}
+    lengths: set[int] = set()
+    for entry in entries:
+        command = entry.command
+        if entry.pattern and (earlier := patterns.get(entry.pattern.source)):
+            yield entry, f"has the same pattern as {earlier.full_name}, which wins. Change or disable one"
+        for alias in {start[:length] for start in entry.starts for length in lengths} & aliases.keys():
+            earlier = aliases[alias]
+            yield entry, f"is hidden by the alias {alias!r} of {earlier.full_name}. Change or disable one"
+        if command.enabled and not command.scoped:
+            if entry.pattern:
+                patterns.setdefault(entry.pattern.source, command)
+            for alias in entry.aliases:
+                aliases.setdefault(alias, command)
+                lengths.add(len(alias))
 
 
 def _unusable(error: BadPattern) -> str:

@@ -1,12 +1,28 @@
-"""What a starting host waits for."""
+"""What a starting host needs, and what it waits for."""
 
 import asyncio
+import resource
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Final
 
 from plugbay_host.runtime.plugin import Plugin
 
 _RECHECK: Final = 0.05
+# A runner takes five descriptors and its log one. A start takes five more, and a swap has two runners.
+_FILES_PER_PLUGIN: Final = 16
+_FILES_OF_THE_HOST: Final = 256
+
+
+def allow_open_files(plugins: int) -> None:
+    """Raise this process's soft limit, often 1,024, if so many plugins need more."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _FILES_OF_THE_HOST + plugins * _FILES_PER_PLUGIN
+    if hard != resource.RLIM_INFINITY:
+        wanted = min(wanted, hard)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        with suppress(ValueError, OSError):  # macOS has a ceiling below its hard limit.
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 async def wait_for_start(plugins: Mapping[str, Plugin], install_wait: float) -> None:

@@ -59,6 +59,7 @@ class Environments:
         self._held: Counter[str] = Counter()
         self._compiling = asyncio.Lock()
         self._collecting = asyncio.Lock()
+        self._collection_due = False
 
     async def needs(self, snapshot: Snapshot) -> Needs:
         return (await self._recipe(snapshot)).needs
@@ -114,7 +115,11 @@ class Environments:
 
     async def collect(self) -> None:
         """Remove what neither a plugin's folder nor its current or previous version needs."""
+        self._collection_due = True
         async with self._collecting:
+            if not self._collection_due:  # One pass serves all who waited for the one before it.
+                return
+            self._collection_due = False
             present = {path.name.partition(".")[0] for path in self.root.glob("*")}
             if not (candidates := present - self._held.keys()):
                 return
