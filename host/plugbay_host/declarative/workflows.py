@@ -197,11 +197,10 @@ class Workflows:
                 output, success = await self._take(generation, step, run.chat, values), True
             except PlugbayError as error:
                 output, success = str(error), False
-            run.steps.append(
-                StepRecord(step.id, success, output[:KEPT_CHARS], round((monotonic() - began) * 1000))
-            )
+            shown = generation.transcript.redaction.of(output)[:KEPT_CHARS]
+            run.steps.append(StepRecord(step.id, success, shown, round((monotonic() - began) * 1000)))
             if not success:
-                raise PlugbayError(f"Step {step.id}: {output}")
+                raise PlugbayError(f"Step {step.id}: {shown}")
             outputs[step.id] = output[:MAX_VALUE]
             self.runs.update(run)
 

@@ -18,7 +18,10 @@ _SECRET_NAME: Final = re.compile(
 _COLLECTION: Final = re.compile(r"(secrets|tokens|keys|passwords|cookies?|credentials?)$", re.IGNORECASE)
 # `max_tokens` and `token_budget` count a model's tokens.
 _COUNTED: Final = re.compile(r"token|key|cookie|webhook|auth")
-_URL_WITH_PASSWORD: Final = re.compile(r"://[^/\s:@]*:[^/\s@]+@|[?&](\w*token|\w*key|secret)=", re.IGNORECASE)
+_URL_WITH_PASSWORD: Final = re.compile(
+    r"://([^/\s:@]*:[^/\s@]+|[\w-]{20,})@|[?&][\w-]*(token|key|secret|pwd)=|[?&]sig(nature)?=|passw(or)?d=\S",
+    re.IGNORECASE,
+)
 _SECRET_WIDGETS: Final = ("password", "secret")
 
 

@@ -318,6 +318,7 @@ class Generation:
                 return CallFailed(error.code, f"{unknown} {self.death().message}", {"outcome": "unknown"})
             await self._gone.wait()
             return self.death()
+        error = self.transcript.redaction.of_failure(error)
         if error.code in (ErrorCode.E_DISCONNECTED, ErrorCode.E_UNAVAILABLE):
             # Only the host may say that a call never ran, because callers then try it elsewhere.
             return CallFailed(ErrorCode.E_PLUGIN_ERROR, error.message, error.details)

@@ -67,6 +67,7 @@ async def prepare(
 ) -> AcceptedConfig:
     """Start the runner and import the plugin, up to and not including `on_load`."""
     home, limits = services.home, services.settings.runtime
+    generation.transcript.redaction.learn(config)
     request = LoadRequest(
         id=generation.plugin_id,
         folder=str(generation.snapshot.folder),
@@ -150,6 +151,7 @@ async def finish(generation: Generation, timeout: float) -> None:
 
 async def configure(generation: Generation, config: dict[str, Any] | None, timeout: float) -> AcceptedConfig:
     """Put a new config in force. If the plugin refuses it, the last good one stays."""
+    generation.transcript.redaction.learn(config)
     answer = await generation.request("configure", [config], timeout, "config check")
     return _validate(AcceptedConfig, answer)
 

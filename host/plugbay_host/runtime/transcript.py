@@ -8,6 +8,7 @@ from typing import Final
 from plugbay_host.logs import PluginLogs
 from plugbay_host.logs.plugin_logs import MAX_ENTRY_CHARACTERS
 from plugbay_host.runtime.allowance import Bucket
+from plugbay_host.runtime.redaction import Redaction
 
 MAX_WARNINGS: Final = 100
 _WARNING_CHARACTERS: Final = 2000
@@ -23,6 +24,7 @@ _OUR_FRAME: Final = re.compile(r'  File "(<frozen |.*/plugbay_runner/)|Extension
 class Transcript:
     def __init__(self, logs: PluginLogs, plugin_id: str, generation: int, rate: float) -> None:
         self.warnings: list[str] = []
+        self.redaction = Redaction()
         self._logs = logs
         self._author = plugin_id, generation
         self._rate = rate
@@ -37,7 +39,8 @@ class Transcript:
 
     def warn(self, text: str) -> None:
         """Tell the operator once, in the log and in the status."""
-        if len(self.warnings) > MAX_WARNINGS or (text := text[:_WARNING_CHARACTERS]) in self.warnings:
+        text = self.redaction.of(text)[:_WARNING_CHARACTERS]
+        if len(self.warnings) > MAX_WARNINGS or text in self.warnings:
             return
         if len(self.warnings) == MAX_WARNINGS:
             text = f"It has more than {MAX_WARNINGS} warnings. Fix these to see the others."
@@ -46,7 +49,7 @@ class Transcript:
 
     def output(self, level: str, source: str, text: str) -> None:
         if (source == "stderr" or level in ("error", "critical")) and not _OUR_FRAME.match(text):
-            self._last_output.append(text[-500:])
+            self._last_output.append(self.redaction.of(text)[-500:])
         self._write(self._printed, level, source[:200], text)
 
     def make_room(self) -> None:
@@ -64,7 +67,7 @@ class Transcript:
 
     def _write(self, bucket: Bucket, level: str, source: str, text: str) -> None:
         if bucket.take(1 + min(len(text), MAX_ENTRY_CHARACTERS) // _LINE_CHARACTERS):
-            self._logs.write(*self._author, level, source, text)
+            self._logs.write(*self._author, level, source, self.redaction.of(text))
             return
         if not self._dropped:
             asyncio.get_running_loop().call_later(1, self.report_dropped)

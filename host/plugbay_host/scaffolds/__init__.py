@@ -10,7 +10,9 @@ from plugbay_host.errors import PlugbayError
 from plugbay_host.plugins.manifest import MANIFEST_NAME, ManifestError, parse_manifest
 
 _SCHEMA_NAME: Final = ".manifest.schema.json"
-_GITIGNORE: Final = "config.toml\nconfig.toml.bak\n.env\n.venv/\n__pycache__/\n/*.zip\n"
+_GITIGNORE: Final = (
+    "config.toml\nconfig.toml.bak\nconfig.toml.unreadable-*\n.env\n.venv/\n__pycache__/\n/*.zip\n"
+)
 _MANIFESTS: Final[dict[str, dict[str, Any]]] = {
     "command": {"description": "Greets whoever says /hello.", "capabilities": ["send.text"]},
     "tool": {"description": "Lets the model keep notes.", "capabilities": []},

@@ -45,4 +45,6 @@ class Kind:
 
 def is_shipped(name: str) -> bool:
     """For a kind whose code is all that the folder holds, apart from config, data and hidden files."""
-    return name not in _NEVER_CODE and "/." not in f"/{name}" and not name.endswith(("~", ".log"))
+    if name in _NEVER_CODE or name.startswith(f"{CONFIG_NAME}.unreadable-"):
+        return False
+    return "/." not in f"/{name}" and not name.endswith(("~", ".log"))
