@@ -148,7 +148,9 @@ class Setting(_Part):
 
 class Resources(_Part):
     cpus: float | None = Field(default=None, ge=0.01)
-    memory: Annotated[str, _shaped(r"[1-9][0-9]*(\.[0-9]+)?[bkmgBKMG]?", 'a size such as "256m"')] | None = None
+    memory: Annotated[str, _shaped(r"[1-9][0-9]*(\.[0-9]+)?[bkmgBKMG]?", 'a size such as "256m"')] | None = (
+        None
+    )
     pids_limit: int | None = Field(default=None, ge=1)
 
 
@@ -161,7 +163,9 @@ class Healthcheck(_Part):
 
 class Sidebar(_Part):
     label: _Title | None = None
-    icon: Annotated[str, _shaped(rf"/ui/{_NAME}\.(svg|png)", "an SVG or PNG file right in /ui/")] | None = None
+    icon: Annotated[str, _shaped(rf"/ui/{_NAME}\.(svg|png)", "an SVG or PNG file right in /ui/")] | None = (
+        None
+    )
 
 
 class Ui(_Part):

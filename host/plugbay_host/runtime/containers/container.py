@@ -73,7 +73,9 @@ class Container:
         self._http = http
         self._health = self._spec.healthcheck or Healthcheck()
         self.output = Tail(blueprint.output)
-        self.attached = asyncio.create_task(self._engine.follow("start", "--attach", name, output=self.output))
+        self.attached = asyncio.create_task(
+            self._engine.follow("start", "--attach", name, output=self.output)
+        )
 
     async def until_healthy(self) -> None:
         limit, problem = self._spec.mcp.startup_timeout_ms / 1000, "it has not started"
@@ -162,7 +164,9 @@ async def running(blueprint: Blueprint, folder: Path, role: str) -> AsyncIterato
     # Cut short, it could leave a container that nobody knows of. So it is a task, and is waited for.
     created = asyncio.create_task(engine.ask(*words, variables=blueprint.variables))
     # It speaks only plain HTTP, to loopback: no proxy, and no certificates to load.
-    http = httpx.AsyncClient(trust_env=False, verify=False, timeout=None, headers={"Accept-Encoding": "identity"})
+    http = httpx.AsyncClient(
+        trust_env=False, verify=False, timeout=None, headers={"Accept-Encoding": "identity"}
+    )
     container = None
 
     async def remove() -> None:

@@ -37,6 +37,8 @@ class Depot:
         self._records = records
         self._engine: Engine | None = None
         self._held: Counter[str] = Counter()
+        # Each plugin's last try. It may have failed only for its config, and a build is slow.
+        self._latest: dict[str, str] = {}
         self._builds = 0
         self._tidying = asyncio.Lock()
 
@@ -58,6 +60,7 @@ class Depot:
         self._notes.mkdir(exist_ok=True)
         (self._notes / note).touch()
         self._held[snapshot.digest] += 1
+        self._latest[snapshot.manifest.id] = snapshot.digest
         try:
             yield self._image(note)
         finally:
@@ -72,6 +75,10 @@ class Depot:
             yield
         finally:
             self._builds -= 1
+
+    async def forget(self, plugin_id: str) -> None:
+        self._latest.pop(plugin_id, None)
+        await self.tidy()
 
     async def tidy(self) -> None:
         """Remove a killed host's containers, and the images that no version can be started from any more."""
@@ -98,7 +105,7 @@ class Depot:
     def _is_needed(self, note: str) -> bool:
         digest = note.partition(":")[2]
         is_kept = any(digest in (record.current, record.previous) for record in self._records.all())
-        return is_kept or self._held[digest] > 0
+        return is_kept or self._held[digest] > 0 or digest in self._latest.values()
 
     def _image(self, note: str) -> str:
         # With a registry in its name, the engine never looks for it in another.

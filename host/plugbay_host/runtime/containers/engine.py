@@ -2,14 +2,17 @@
 
 import asyncio
 import os
+import re
 import subprocess
 from collections import deque
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from pathlib import Path
 from types import MappingProxyType
 from typing import Final
 
 import anyio
+import psutil
 
 from plugbay_host.errors import PlugbayError
 from plugbay_host.runtime.output import OutputPipe, Sink
@@ -18,6 +21,7 @@ from plugbay_runner import system
 _TIMEOUT: Final = 120.0
 _EXIT_GRACE: Final = 5.0
 _KEPT_LINES: Final = 20
+_NO_SUCH_IMAGE: Final = re.compile("image not known|no such image", re.IGNORECASE)
 
 
 class EngineFailed(PlugbayError):
@@ -27,7 +31,7 @@ class EngineFailed(PlugbayError):
 class Engine:
     def __init__(self, program: str) -> None:
         self._program = program
-        self._name = os.path.basename(program)
+        self._name = Path(program).name
 
     async def ask(self, *words: str, variables: Mapping[str, str] = MappingProxyType({})) -> list[str]:
         """The lines that a short command prints. `variables` are added to the engine's environment."""
@@ -66,20 +70,40 @@ class Engine:
             finally:
                 if process.returncode is None:
                     with anyio.move_on_after(_EXIT_GRACE, shield=True):
-                        process.terminate()  # It then ends the step that a build is running.
+                        if not _kill_step(process.pid):
+                            process.terminate()
                         await process.wait()
                     system.kill_group(process.pid)
             await asyncio.gather(*(pipe.drain() for pipe in pipes))
         return code
 
     async def has_image(self, image: str) -> bool:
-        return bool(await self.ask("images", "--quiet", f"--filter=reference={image}"))
+        # Not by listing them: Podman's list fails while any image is being removed.
+        try:
+            await self.ask("image", "inspect", "--format={{.Id}}", image)
+        except EngineFailed as error:
+            if _NO_SUCH_IMAGE.search(str(error)):
+                return False
+            raise
+        return True
 
     async def remove_labelled(self, label: str) -> int:
         """Kill and remove the containers that have a label. Returns how many there were."""
         if found := await self.ask("ps", "--all", "--quiet", f"--filter=label={label}"):
             await self.ask("rm", "--force", "--volumes", *found)
         return len(found)
+
+
+def _kill_step(engine_pid: int) -> bool:
+    """A terminated Podman leaves a build's step running. If the step dies instead, Podman tidies up."""
+    found = False
+    with suppress(psutil.Error):
+        for child in psutil.Process(engine_pid).children(recursive=True):
+            with suppress(psutil.Error, OSError):
+                if os.getsid(child.pid) != engine_pid:
+                    child.kill()
+                    found = True
+    return found
 
 
 class Tail:

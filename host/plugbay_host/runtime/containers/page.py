@@ -11,6 +11,7 @@ from urllib.parse import quote
 from plugbay_host.plugins.container_spec import UI_PATH, ContainerSpec, Sidebar
 from plugbay_host.runtime.containers.container import Container
 
+_KIT_SCRIPT: Final = "/pages/kit/sentinel.js"
 # Anything before the doctype would put the browser in quirks mode.
 _PROLOGUE: Final = re.compile(rb"(?:\xef\xbb\xbf)?(?:(?:\s|<!--.*?-->)*+<!doctype[^>]*>)?", re.I | re.S)
 
@@ -34,7 +35,9 @@ def reader(spec: ContainerSpec, container: Container) -> Callable[[PurePosixPath
         "plugin": {"id": spec.id, "name": spec.name, "version": spec.version},
         "types": {setting.key: setting.type for setting in spec.config},
     }
-    script = f'<script src="/pages/kit/sentinel.js" data-about="{html.escape(json.dumps(about))}"></script>'
+    script = (
+        f'<script crossorigin src="{_KIT_SCRIPT}" data-about="{html.escape(json.dumps(about))}"></script>'
+    )
 
     async def read(path: PurePosixPath, limit: int) -> bytes:
         content = await container.read(UI_PATH + quote(str(path)), limit)

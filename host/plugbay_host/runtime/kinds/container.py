@@ -57,7 +57,7 @@ class _Inspected(InHostRunner):
         spec = manifest.specs[CONTAINER]
         if problem := missing_file(spec, self.generation.snapshot.sources):
             raise PlugbayError(f"{manifest.file}: {problem}")
-        return page.declarations(spec)
+        return []
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,9 +83,11 @@ class ContainerRunner(InHostRunner):
 
     async def load(self, config: dict[str, Any]) -> list[Declaration]:
         variables, output = self._spec.variables(config), self.generation.transcript.output
-        self._blueprint = Blueprint(self.services.depot, self._engine, self._spec, self._image, variables, output)
+        self._blueprint = Blueprint(
+            self.services.depot, self._engine, self._spec, self._image, variables, output
+        )
         if not self._needs_trial:
-            return page.declarations(self._spec)
+            return []
         self.services.trees.mkdir(exist_ok=True)
         scratch = Path(tempfile.mkdtemp(dir=self.services.trees))
         try:
@@ -101,8 +103,8 @@ class ContainerRunner(InHostRunner):
         folder = self.services.home.data_dir(self._spec.id)
         self._server = server = await self.resources.enter_async_context(self._serving(folder, "live"))
         self._watch = self.spawn(self._supervise(server))
-        self.redeclare(self._declarations(server.tools))
         self.services.depot.page_readers[self.generation] = page.reader(self._spec, server.container)
+        self.redeclare(self._declarations(server.tools))
         await self.services.publisher.check(self.generation)
 
     async def stop(self) -> None:
@@ -148,7 +150,8 @@ class ContainerRunner(InHostRunner):
         offered = tools.declarations()
         for tool in offered:
             tool["metadata"]["timeout_ms"] = self._spec.mcp.request_timeout_ms
-        return [*offered, *page.declarations(self._spec)]
+        has_files = self.generation in self.services.depot.page_readers  # Not during a trial.
+        return offered + (page.declarations(self._spec) if has_files else [])
 
     def _tools_changed(self, tools: McpTools) -> None:
         try:
