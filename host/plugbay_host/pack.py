@@ -16,6 +16,7 @@ from plugbay_host.documents import decode
 from plugbay_host.errors import PlugbayError
 from plugbay_host.files import read_file, write_atomically
 from plugbay_host.plugins.install.unpack import MAX_ARCHIVE_BYTES, MAX_FILES
+from plugbay_host.plugins.kinds import KINDS
 from plugbay_host.plugins.snapshot import ENTRY_POINT, MAX_DEPTH, Snapshot, take_snapshot
 
 _MAX_IGNORE_BYTES = 2**20
@@ -124,9 +125,14 @@ def _reason(path: Path, name: str, mode: int, rules: list[_Rules], snapshot: Sna
 
 def _is_code(name: str, snapshot: Snapshot) -> bool:
     """Modules may live in a folder called `data`, and another language's code in `dist` or `node_modules`."""
-    if name == "data/" or (name.endswith("/") and not snapshot.modules):
-        return any(file.startswith(name) for file in snapshot.sources)
-    return name in snapshot.sources
+    if not name.endswith("/"):
+        return name in snapshot.sources
+    inside = (file for file in snapshot.sources if file.startswith(name))
+    if name == "data/":
+        return any(inside)
+    # Modules alone do not count: in `build` they are copies.
+    kinds = [KINDS[kind] for kind in snapshot.manifest.kinds]
+    return any(kind.covers(snapshot.manifest, name) for kind in kinds) and any(inside)
 
 
 def _add(path: Path, name: str, mode: int, contents: Contents) -> str | None:

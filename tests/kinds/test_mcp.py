@@ -203,7 +203,7 @@ async def test_a_remote_server_may_go_away_and_come_back(plugins, start):
         host = await start()
         assert (await seen(host))["version"] == "v1"
         edit(folder / "_manifest.json", "Bearer open", "Bearer shut")
-        with pytest.raises(ReloadFailed, match="the MCP server s failed"):
+        with pytest.raises(ReloadFailed, match="the MCP server s answered 401"):
             await host.reload("a")
     for _ in range(2):
         with pytest.raises(CallFailed, match="out of reach"):

@@ -10,6 +10,7 @@ from plugbay_host.plugins.kinds.base import Kind, is_shipped
 from plugbay_host.plugins.kinds.command import CommandLine, Word
 from plugbay_host.plugins.manifest import PYTHON, Manifest
 
+MCP = "mcp"
 MAX_SERVERS = 16
 PORT = "${port}"
 
@@ -68,7 +69,7 @@ class _Keys(BaseModel):
 
 
 class Mcp(Kind):
-    name = "mcp"
+    name = MCP
     launcher = "plugbay_host.runtime.kinds.mcp:launch"
     keys = ("mcp_servers",)
     beside_code = has_environment = bulky = True

@@ -3,7 +3,9 @@
 import asyncio
 from pkgutil import resolve_name
 
+from plugbay_host.errors import PlugbayError
 from plugbay_host.plugins.kinds import KINDS
+from plugbay_host.plugins.kinds.mcp import MCP
 from plugbay_host.plugins.manifest import PYTHON
 from plugbay_host.runtime.kinds.in_host import InHostRunner
 from plugbay_host.runtime.kinds.mediator import Mediator
@@ -16,6 +18,11 @@ async def launch_of(start: Start) -> Launch:
     generation, services = start.generation, start.services
     first, *others = generation.manifest.kinds
     placement = services.placement_of(generation.manifest)
+    if placement and MCP in others and any(each.command for each in generation.manifest.specs[MCP].values()):
+        raise PlugbayError(
+            "its MCP server would run on the host, away from its code and its files. "
+            "Give the server only a `url`, or remove the plugin's `worker` from plugbay.toml"
+        )
     runner = await _prepared(placement.launch if placement else await _launcher(first), start)
     beside = []
     for kind in others:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from plugbay_host.errors import PlugbayError
-from plugbay_host.plugins.kinds.mcp import Server
+from plugbay_host.plugins.kinds.mcp import MCP, Server
 from plugbay_host.runtime.components import BadDeclaration
 from plugbay_host.runtime.kinds.in_host import Declaration, InHostRunner
 from plugbay_host.runtime.kinds.mcp_client import McpTools
@@ -27,7 +27,7 @@ class McpServers(InHostRunner):
         super().__init__(start)
         self.programs = programs
         self._may_overlap = start.alone or self.generation.manifest.swap == "overlap"
-        specs: dict[str, Server] = self.generation.manifest.specs["mcp"]
+        specs: dict[str, Server] = self.generation.manifest.specs[MCP]
         self._servers = [_Server(name, spec, self) for name, spec in specs.items()]
         self._by_tool: dict[str, _Server] = {}
 
@@ -147,7 +147,7 @@ class _Server:
     def _link(self) -> Link:
         spec, programs = self._spec, self._runner.programs
         assert spec is not None
-        if not spec.url:
+        if not self._as_written.url:
             on_print = partial(self._runner.generation.transcript.output, "info", "stdout")
             return stdio_link(programs.running(spec.command, spec.env, on_stdio=True), on_print)
         if not programs.policy.network:

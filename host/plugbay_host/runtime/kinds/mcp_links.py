@@ -1,6 +1,7 @@
 """The ways to reach an MCP server, as transports for the official client."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from types import MappingProxyType
@@ -13,9 +14,9 @@ from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
 from plugbay_host.errors import PlugbayError
+from plugbay_host.runtime.kinds.mcp_limits import MAX_MESSAGE_BYTES, TOO_LARGE, excess, weigh
 from plugbay_host.runtime.kinds.programs import Running
 
-MAX_MESSAGE_BYTES: Final = 32 << 20
 _CONNECT_SECONDS: Final = 10.0
 _PORT_POLL: Final = 0.02
 
@@ -26,11 +27,16 @@ Program = AbstractAsyncContextManager[Running]
 
 @asynccontextmanager
 async def http_link(url: str, headers: Mapping[str, str] = MappingProxyType({})) -> AsyncIterator[Any]:
+    if not re.match(r"https?://[^/?#]", url):
+        raise PlugbayError(
+            'has no "url" that begins with http:// or https://. Check the setting that it names'
+        )
     is_local = httpx2.URL(url).host in ("127.0.0.1", "localhost", "::1")
     # Loading the certificates takes long enough to be felt on the loop.
     http = await asyncio.to_thread(
         httpx2.AsyncClient,
-        headers=dict(headers),
+        headers=_sendable(headers) | {"accept-encoding": "identity"},
+        event_hooks={"response": [_require_admitted, weigh]},
         timeout=httpx2.Timeout(_CONNECT_SECONDS, read=None),
         trust_env=not is_local,
     )
@@ -89,9 +95,26 @@ async def stdio_link(program: Program, on_print: Callable[[str], None]) -> Async
 
 async def _read_line(reader: asyncio.StreamReader) -> bytes:
     try:
-        return await reader.readline()
+        line = await reader.readline()
     except ValueError:
-        raise PlugbayError(f"sent a message of over {MAX_MESSAGE_BYTES >> 20} MiB") from None
+        raise PlugbayError(f"sent {TOO_LARGE}") from None
+    if problem := excess(line):
+        raise PlugbayError(f"sent {problem}")
+    return line
+
+
+def _sendable(headers: Mapping[str, str]) -> dict[str, str]:
+    """The HTTP library's own complaint would quote the value, which is usually a secret."""
+    sent = {name.lower(): value.strip() for name, value in headers.items()}
+    for name, value in sent.items():
+        if not (value.isascii() and value.isprintable()):
+            raise PlugbayError(f"cannot be sent the header {name!r}. Keep its value to one line of ASCII")
+    return sent
+
+
+async def _require_admitted(response: httpx2.Response) -> None:
+    if response.status_code == httpx2.codes.UNAUTHORIZED and response.request.method == "POST":
+        raise PlugbayError('answered 401 Unauthorized. Check the key in its "headers"')
 
 
 async def _is_listening(port: int) -> bool:
