@@ -3,7 +3,9 @@
 import asyncio
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import count
 from typing import Any, Final
+from urllib.parse import unquote
 
 from pydantic import ValidationError
 from pydantic_core import InitErrorDetails, PydanticCustomError, to_jsonable_python
@@ -17,6 +19,8 @@ from plugbay_sdk.config_schema import WIDGETS
 
 Schema = dict[str, Any]
 
+_MAX_PARTS: Final = 10_000
+_MAX_DEPTH: Final = 32
 _HOST_TABLE: Final = "plugin"
 _AS_IN_A_FORM: Final = {
     "minimum": "min",
@@ -47,17 +51,28 @@ class SchemaConfig:
         try:
             return self._schemas.usable_schema({"type": "object"} | manifest.config_schema)
         except ValueError as error:
-            path = self._snapshot.folder / manifest.file
-            raise ManifestError(f"{path}: config_schema: {error}. Correct the manifest.") from None
+            raise self._unusable(error) from None
+
+    @cached_property
+    def _outline(self) -> Schema:
+        """For defaults, secrets and the form, which look only at a setting's own keywords."""
+        try:
+            return _flattened(self._schema, self._schema, (), count())
+        except ValueError as error:
+            raise self._unusable(error) from None
+
+    def _unusable(self, error: ValueError) -> ManifestError:
+        path = self._snapshot.folder / self._snapshot.manifest.file
+        return ManifestError(f"{path}: config_schema: {error}. Correct the manifest.")
 
     # As `apply_config` asks of a plugin
 
     def get_default_config(self) -> dict[str, Any]:
-        return _completed(self._schema, {})
+        return _completed(self._outline, {})
 
     def normalize_plugin_config(self, stored: dict[str, Any]) -> tuple[dict[str, Any], bool]:
-        config = _completed(self._schema, to_jsonable_python(stored))
-        described = _properties(self._schema)
+        config = _completed(self._outline, to_jsonable_python(stored))
+        described = _properties(self._outline)
         theirs = {key: value for key, value in config.items() if key != _HOST_TABLE or key in described}
         if self._schema and (problems := self._schemas.problems(self._schema, theirs)):
             raise ValidationError.from_exception_data("config", [_fault(each, theirs) for each in problems])
@@ -66,19 +81,19 @@ class SchemaConfig:
     # The protocol
 
     def _configure(self, on_disk: dict[str, Any] | None) -> AppliedConfig:
-        settings = list(_settings(self._schema))
+        settings = list(_settings(self._outline))
         applied = apply_config(self, on_disk, str(self._snapshot.folder / CONFIG_NAME))
         applied["comments"] = {".".join(path): s["description"] for path, s in settings if "description" in s}
         return applied
 
     def _secrets(self) -> list[str]:
-        return [path[-1] for path, setting in _settings(self._schema) if _is_secret(setting)]
+        return [path[-1] for path, setting in _settings(self._outline) if _is_secret(setting)]
 
     def _form(self, about: dict[str, str]) -> dict[str, Any]:
-        tables = {name: each for name, each in _properties(self._schema).items() if _properties(each)}
-        loose = {name: each for name, each in _properties(self._schema).items() if name not in tables}
+        tables = {name: each for name, each in _properties(self._outline).items() if _properties(each)}
+        loose = {name: each for name, each in _properties(self._outline).items() if name not in tables}
         if loose:
-            tables["general"] = self._schema | {"title": "General", "properties": loose}
+            tables["general"] = self._outline | {"title": "General", "properties": loose}
         if not tables:
             return {}
         return {
@@ -89,6 +104,35 @@ class SchemaConfig:
             "sections": {name: _section(name, tables[name], order) for order, name in enumerate(tables)},
             "layout": {"type": "auto", "tabs": []},
         }
+
+
+def _flattened(schema: Any, root: Schema, within: tuple[Any, ...], parts: Iterator[int]) -> Schema:
+    """With the keywords of what it refers to, as generators write tables and optional settings."""
+    if not isinstance(schema, dict) or any(schema is outer for outer in within):
+        return {}
+    if next(parts) > _MAX_PARTS or len(within) > _MAX_DEPTH:
+        raise ValueError(f"has over {_MAX_PARTS:,} parts or {_MAX_DEPTH} levels once each $ref is followed")
+
+    def inner(part: Any) -> Schema:
+        return _flattened(part, root, (*within, schema), parts)
+
+    choices = [each for key in ("anyOf", "oneOf") for each in schema.get(key, ()) if each != {"type": "null"}]
+    options = list(map(inner, choices))
+    bases = list(map(inner, (_referred(schema, root), *schema.get("allOf", ()))))
+    own = schema | {"properties": {name: inner(each) for name, each in _properties(schema).items()}}
+    if "items" in schema:
+        own["items"] = inner(schema["items"])
+    flat: Schema = {"writeOnly": True} if any(map(_is_secret, options)) else {}
+    for each in (*bases, *(options if len(options) == 1 else ()), own):
+        flat |= each | {"properties": _properties(flat) | _properties(each)}
+    return flat
+
+
+def _referred(schema: Schema, root: Schema) -> Any:
+    found: Any = root
+    for key in unquote(schema.get("$ref", "/")).removeprefix("#/").split("/"):
+        found = found.get(key.replace("~1", "/").replace("~0", "~")) if isinstance(found, dict) else None
+    return found
 
 
 def _properties(schema: Schema) -> dict[str, Schema]:
