@@ -38,7 +38,7 @@ _Permission = Literal[
     "relationship:read",
 ]
 _NAME: Final = "[A-Za-z0-9_][A-Za-z0-9_-]{0,63}"
-_PAGE: Final = r"(?i)\.(html?|css|m?js|json|png|jpe?g|gif|webp|svg|woff2?|ttf|ico|txt|md)$"
+PAGE_FILE: Final = r"(?i)\.(html?|css|m?js|json|png|jpe?g|gif|webp|svg|woff2?|ttf|ico|txt|md)$"
 
 _LONG: Final = {"type": "string", "maxLength": 8000}
 _WORDS: Final = {
@@ -62,6 +62,11 @@ _JSON_TYPES: Final = {
 }
 
 
+class Offered(Declared):
+    # The HTML file of its page, if it has one.
+    page: str = ""
+
+
 class _Templates(Spec):
     templates: Annotated[Workflows, Field(min_length=1)]
 
@@ -82,7 +87,7 @@ class _Document(Spec):
     hooks: list[_Hook] = Field(default_factory=list)
     permissions: list[_Permission] = Field(default_factory=list)
     config: _Config = Field(default_factory=_Config)
-    page: Annotated[str, Field(pattern=_PAGE)] | None = None
+    page: Annotated[str, Field(pattern=PAGE_FILE)] | None = None
     icon: Annotated[str, Field(max_length=32)] = ""
     hook_timeout: Annotated[float, Field(ge=1, le=60)] = 10
     usage: str = ""
@@ -100,12 +105,16 @@ def parse(data: bytes, folder: Path) -> Manifest | None:
     except ValidationError as error:
         raise ManifestError(f"{path}: {field_problems(error)}. Correct the manifest.") from None
     config = document.config
-    declared = Declared(
+    page = (document.page or "").removeprefix("./")
+    declared = Offered(
+        page=page if page.endswith((".html", ".htm")) else "",
         prompts=[config.prompt] if config.prompt else [],
         personas=[config.chat] if config.chat else [],
         workflows=config.workflow.templates if config.workflow else [],
     )
     capabilities = frozenset(name for _, name in declared.needs())
+    if declared.page:  # Any page may ask the model.
+        capabilities |= {"llm.generate"}
     if problem := next(_problems(document, capabilities), None):
         raise ManifestError(f"{path}: {problem}", document.name)
     return Manifest(
@@ -117,7 +126,7 @@ def parse(data: bytes, folder: Path) -> Manifest | None:
         capabilities=capabilities,
         specs={KIND: declared},
         config_schema=_config_schema(config),
-        warnings=[f"{path}: {warning}" for warning in islice(_warnings(document), MAX_REPORTED)],
+        warnings=[f"{path}: {warning}" for warning in islice(_warnings(document, declared), MAX_REPORTED)],
     )
 
 
@@ -149,11 +158,11 @@ def _problems(document: _Document, capabilities: frozenset[str]) -> Iterator[str
         yield 'permissions: a workflow has a send step. Add "send_message".'
 
 
-def _warnings(document: _Document) -> Iterator[str]:
+def _warnings(document: _Document, declared: Offered) -> Iterator[str]:
     if document.hooks:
         yield f"hooks: are not run. {needs_porting('AMBRACE')}"
-    if document.page:
-        yield f"page: is not shown. {needs_porting('AMBRACE')}"
+    if document.page and not declared.page:
+        yield 'page: is not shown. Name an HTML file, such as "page.html".'
     # Any other key of `config` is a setting of the plugin's own.
     yield from (doubt for doubt in doubts(document) if not doubt.startswith("config: "))
 

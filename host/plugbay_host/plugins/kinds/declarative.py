@@ -33,12 +33,16 @@ class Declarations(Kind):
 
 class Ambrace(Kind):
     name = ambrace.KIND
-    launcher = _IDLE
+    launcher = "plugbay_host.runtime.kinds.ambrace:launch"
     manifest_name = ambrace.FILE_NAME
     common_name = True
 
     def parse(self, data: bytes, folder: Path) -> Manifest | None:
         return ambrace.parse(data, folder)
+
+    def covers(self, manifest: Manifest, name: str) -> bool:
+        may_be_shown = name.endswith("/") or re.search(ambrace.PAGE_FILE, name)
+        return bool(manifest.specs[self.name].page and may_be_shown) and is_shipped(name)
 
 
 class LoneSkill(Kind):
