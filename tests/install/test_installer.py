@@ -232,3 +232,19 @@ async def test_purge_stops_the_runner_first_and_reports_what_is_left(
             await host.installer.uninstall(ID, purge=True)
     await host.installer.uninstall(ID, purge=True)
     assert list(plugins.home.rglob(f"*{ID}*")) == []
+
+
+@pytest.mark.parametrize("sign", ["config.toml", "__pycache__/plugin.pyc", "zipped"])
+async def test_what_a_used_copy_brings_is_data(start, plugins, releases, install, sign):
+    written = {"scores.json": "played", "data/notes.txt": "mine"}
+    make = releases.zip if sign == "zipped" else releases.folder
+    used = make("1.0", files=written | {sign.replace("zipped", "__pycache__/plugin.pyc"): ""})
+    host, folder = await start(), plugins.folder(ID)
+    plan = await host.installer.staging.stage(parse_source(str(used)))
+    assert any("count as data" in warning for warning in plan.warnings)
+    await host.installer.commit(plan.token)
+
+    assert (await install(host, releases.zip("2.0", files={"scores.json": "{}"}))).kept == ["scores.json"]
+    assert await host.call_tool(ID, "version") == "2.0"
+    await host.installer.uninstall(ID)
+    assert {name: (folder / name).read_text() for name in written} == written

@@ -54,7 +54,7 @@ class Exchange:
             raise InstallError(
                 f"{unsettled}: an earlier install was cut short. Restart Plugbay to settle it."
             )
-        return cls(home, _Journal(receipt=receipt, shipped=previous.files if previous else {}))
+        return cls(home, _Journal(receipt=receipt, shipped=previous.shipped if previous else {}))
 
     @property
     def moves_assets(self) -> bool:

@@ -46,6 +46,13 @@ class Receipt(BaseModel):
     origin: Origin | None = None
     asks: Asks = Asks()
     files: Digests = {}
+    # Those that came with a used copy and are not code. Any of them may be what the plugin wrote there.
+    data: list[str] = []
+
+    @property
+    def shipped(self) -> Digests:
+        data = set(self.data)
+        return {name: digest for name, digest in self.files.items() if name not in data}
 
 
 @dataclass(frozen=True)
@@ -91,7 +98,7 @@ def differences(folder: Path, receipt: Receipt) -> list[Difference]:
     tree = Tree(folder.resolve())
     found = [
         Difference(name, "changed" if tree.has(name) else "missing", is_code(folder, name))
-        for name, digest in receipt.files.items()
+        for name, digest in receipt.shipped.items()
         if name != CONFIG_NAME and tree.digest(name) != digest
     ]
     added = (name for name in tree.names() if name not in receipt.files and is_code(folder, name))

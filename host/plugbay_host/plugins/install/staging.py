@@ -19,7 +19,8 @@ from pydantic import BaseModel
 
 from plugbay_host.errors import PlugbayError, UnknownPlugin
 from plugbay_host.home import Home
-from plugbay_host.plugins.discovery import Found, discover, is_plugin_folder, is_reserved
+from plugbay_host.plugins.config_file import CONFIG_NAME
+from plugbay_host.plugins.discovery import Found, discover, is_code, is_plugin_folder, is_reserved
 from plugbay_host.plugins.environments import Environments, Needs, Progress, requirements_of
 from plugbay_host.plugins.install.asks import asks_of, beyond, hosts_named
 from plugbay_host.plugins.install.receipts import (
@@ -207,6 +208,12 @@ class Staging:
                     f"The market's {origin.source} claims the id of the installed {manifest.id}."
                 )
             warnings.append(f"The market lists it as {fetched.listed_as}, but its id is {manifest.id}.")
+        data = [name for name in digests if fetched.is_used and not is_code(files, name)]
+        if set(data) - {CONFIG_NAME}:
+            warnings.append(
+                "This copy has been run, so its files other than code count as data: no upgrade or uninstall "
+                "replaces or removes them. To have them upgraded, install a clean copy or `plugbay pack` it."
+            )
         # Only the store says which privileges were agreed to: a folder that is merely there has none.
         granted = grants_by_folder(self._home.database) if installed and asks.privileges else {}
         privileges = granted.get(folder.name, Grants()).privileges
@@ -225,7 +232,13 @@ class Staging:
             warnings=warnings,
         )
         receipt = Receipt(
-            id=plan.id, folder=folder.name, version=plan.version, origin=origin, asks=asks, files=digests
+            id=plan.id,
+            folder=folder.name,
+            version=plan.version,
+            origin=origin,
+            asks=asks,
+            files=digests,
+            data=data,
         )
         save(place / "plan.json", _Record(plan=plan, receipt=receipt, previous=previous, tree=files.name))
         return plan
