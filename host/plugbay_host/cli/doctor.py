@@ -48,6 +48,7 @@ def doctor(
     if not any(finding.severity == "error" for finding in findings):
         findings += [Finding("error", None, problem) for problem in installing.recover(place)]
         findings += _plugin_findings(place, plugin)
+        findings += _back_end_findings(place, plugin)
     if as_json:
         print_json([asdict(finding) for finding in findings])
     else:
@@ -62,6 +63,7 @@ def doctor(
 
 
 def _home_findings(home: Home) -> Iterator[Finding]:
+    from plugbay_host.maibot_settings import bot_config_of
     from plugbay_host.settings import load_settings
 
     if not home.root.is_dir():
@@ -76,6 +78,9 @@ def _home_findings(home: Home) -> Iterator[Finding]:
         load_settings(home)
     except PlugbayError as error:
         yield Finding("error", None, str(error), f"$EDITOR {_word(home.settings_file)}")
+    if bot_config_of(home).exists() and not home.settings_file.exists():
+        problem = "MaiBot's settings in config/ are not in force: its name, operators, bans and models."
+        yield Finding("warning", None, problem, "plugbay import-settings")
     if (free := shutil.disk_usage(home.root).free) < _LOW_SPACE_BYTES:
         yield Finding("warning", None, f"Only {free >> 20} MiB are free in {home.root}.", "uv cache prune")
     if shutil.which("git") is None:
@@ -106,6 +111,32 @@ def _plugin_findings(home: Home, only: str | None) -> Iterator[Finding]:
         yield from on_disk[found.id]
         if found in sound:
             yield from _running_findings(found.id, statuses.get(found.id))
+
+
+def _back_end_findings(home: Home, only: str | None) -> Iterator[Finding]:
+    import anyio
+
+    from plugbay_host.cli import back_ends
+    from plugbay_host.plugins.discovery import discover
+    from plugbay_host.settings import load_settings
+
+    settings, edit = load_settings(home), f"$EDITOR {_word(home.settings_file)}"
+    manifests = [
+        each.manifest for each in discover(home).values() if each.manifest and only in (None, each.id)
+    ]
+
+    def users_of(prefix: str) -> str:
+        return ", ".join(m.id for m in manifests if any(name.startswith(prefix) for name in m.capabilities))
+
+    if not settings.llm.model_names():
+        if users := users_of("llm."):
+            problem = f"No model is configured, and these ask for one: {users}."
+            yield Finding("warning", None, problem, f"set base_url and model under [llm]: {edit}")
+    elif only is None or users_of("llm."):
+        for problem in anyio.run(back_ends.model_problems, settings.llm):
+            yield Finding("error", None, problem, edit)
+    if (users := users_of("render.")) and (cause := anyio.run(back_ends.browser_problem, settings.render)):
+        yield Finding("warning", None, f"These cannot render pictures: {users}. {cause}")
 
 
 def _disk_findings(
