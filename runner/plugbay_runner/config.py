@@ -214,7 +214,9 @@ def _explain(error: Exception, stored: dict[str, Any]) -> str:
         f"{'.'.join(map(str, fault['path'])) or 'top level'}: {fault['message']}"
         for fault in _faults(error, stored)
     ]
-    return f"{'; '.join(problems).rstrip('.')}. Correct the value, or remove its line to use the default."
+    lacks = all(fault["type"] == "missing" for fault in error.errors())
+    fix = "Add it to the file" if lacks else "Correct the value, or remove its line to use the default"
+    return f"{'; '.join(problems).rstrip('.')}. {fix}."
 
 
 def _redact(message: str, value: Any) -> str:

@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 from plugbay_host.plugins.environments import Needs
 from plugbay_host.plugins.install.receipts import Asks
 from plugbay_host.plugins.kinds import KINDS
+from plugbay_host.plugins.kinds.mcp import MCP
 from plugbay_host.plugins.snapshot import Snapshot
 
 _MAX_HOSTS = 50
@@ -32,9 +33,9 @@ def asks_of(snapshot: Snapshot, needs: Needs) -> Asks:
 
 
 def hosts_named(snapshot: Snapshot) -> list[str]:
-    found = (
-        match[1].decode().lower() for code in snapshot.sources.values() for match in _HOST.finditer(code)
-    )
+    urls = [f'"{server.url}'.encode() for server in snapshot.manifest.specs.get(MCP, {}).values()]
+    texts = (*urls, *snapshot.sources.values())
+    found = (match[1].decode().lower() for text in texts for match in _HOST.finditer(text))
     return sorted(islice(dict.fromkeys(found), _MAX_HOSTS))
 
 
