@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from command_line import running
 from kit import eventually, is_alive, log_text, need
 from machines import Machines, run, write_probe
 from plugbay_sdk.errors import CallFailed
@@ -130,6 +131,24 @@ async def test_a_frozen_worker_s_runners_end_with_its_lease(machines, plugins, s
     await gateway_moves_only_once_dead(
         machines, plugins, start, turnstile, lambda: worker.send_signal(signal.SIGSTOP)
     )
+
+
+async def test_the_next_host_outwaits_the_lease_of_the_last(machines, plugins, start, turnstile):
+    machines.start_all()
+    await ready(machines, "a", "b")
+    write_probe(plugins, "gate", body=GATEWAY, stateless=True)
+    machines.configure(plugins, {"gate": 'worker = "a"'}, LEASE)
+    with running(plugins.home) as daemon:
+        _, _, old = daemon.json("call", "gate", "where")
+        machines.processes["a"].send_signal(signal.SIGSTOP)
+        daemon.process.kill()
+
+    machines.configure(plugins, {"gate": 'worker = "b"'}, LEASE)
+    starting = asyncio.ensure_future(start())
+    await turnstile.reached("b")
+    assert not is_alive(old)
+    turnstile.open("b")
+    assert (await starting).status()["gate"].workers == ["b"]
 
 
 def ip(words):
