@@ -1,5 +1,6 @@
 import asyncio
 import json
+import socket
 import subprocess
 import sys
 
@@ -15,6 +16,11 @@ from plugbay_host.errors import PlugbayError
 
 def login(machines, name):
     return Credentials.read(machines.setup / f"{name}.json")
+
+
+async def test_a_silent_broker_is_said_not_to_answer():
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(PlugbayError, match="no answer"):
+        await Broker(f"nats://127.0.0.1:{silent.getsockname()[1]}", None, True).connect()
 
 
 async def test_each_machine_speaks_and_listens_only_as_itself(machines):

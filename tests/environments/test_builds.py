@@ -7,6 +7,7 @@ import tarfile
 import pytest
 
 from plugbay_host.plugins.environments.builds import can_build
+from plugbay_runner.sandbox import landlock
 from wheels import write_wheel
 
 pytestmark = pytest.mark.skipif(not can_build(), reason="this system has no sandbox")
@@ -46,6 +47,11 @@ def write_source(folder, name, backend):
             entry = tarfile.TarInfo(f"{name}-1.0/{file}")
             entry.size = len(text)
             archive.addfile(entry, io.BytesIO(text.encode()))
+
+
+def test_nothing_is_built_where_files_cannot_be_moved(monkeypatch):
+    monkeypatch.setattr(landlock, "version", lambda: 1)
+    assert not can_build()
 
 
 async def test_sources_are_built_confined_and_offline(plugins, start, index, tmp_path, monkeypatch):

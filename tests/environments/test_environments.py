@@ -115,6 +115,13 @@ async def test_bundled_wheels_need_no_request_and_a_missing_one_is_named(plugins
     assert index.requests == []
 
 
+async def test_pips_find_links_may_be_a_file_url(plugins, index, tmp_path, monkeypatch):
+    write_wheel(tmp_path / "我的 wheels", "lib", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", (tmp_path / "我的 wheels").as_uri())
+    write(plugins, "a", "lib")
+    assert (await provide(plugins, "a")).path.joinpath("lib-1.dist-info").exists()
+
+
 async def test_a_folder_of_wheels_is_tried_before_the_index(plugins, index):
     write_wheel(plugins.home / "我的 wheels, all", "lib", "1")
     plugins.settings('packages.wheels = ["我的 wheels, all"]')

@@ -161,5 +161,5 @@ class Broker:
                 raise
             if "authorization" in str(error).lower():
                 return None
-            raise Unreachable(f"{self.url}: cannot be reached ({error or 'no answer'}).") from None
+            raise Unreachable(f"{self.url}: cannot be reached ({str(error) or 'no answer'}).") from None
         return connection

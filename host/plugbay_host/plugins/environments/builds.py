@@ -43,7 +43,8 @@ class _BuildSystem(BaseModel):
 
 
 def can_build() -> bool:
-    return bool(landlock.version()) and seccomp.is_available()
+    """uv moves what it unpacks between folders, which the first Landlock always refuses."""
+    return landlock.version() >= landlock.MOVES and seccomp.is_available()
 
 
 @dataclass

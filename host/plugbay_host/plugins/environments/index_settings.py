@@ -56,7 +56,8 @@ class IndexSettings:
         self.no_index = pip.get("no-index", "").lower() in ("1", "true", "yes", "on")
         links = [*self.variables.pop("UV_FIND_LINKS", "").split(","), *pip.get("find-links", "").split()]
         self.remote_links = [link for link in links if link.startswith(("http://", "https://"))]
-        paths = (Path(link.removeprefix("file://")).expanduser().absolute() for link in links if link)
+        places = (unquote(urlsplit(link).path) if link.startswith("file:") else link for link in links)
+        paths = (Path(place).expanduser().absolute() for place in places if place)
         self.folders = [path for path in paths if path.is_dir()]
         # What else these settings make uv read.
         named = ("UV_CONFIG_FILE", "NETRC", "SSL_CERT_FILE", "SSL_CERT_DIR", "SSL_CLIENT_CERT")
