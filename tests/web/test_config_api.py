@@ -3,7 +3,9 @@ import tomllib
 import pytest
 
 from kit import log_text
+from plugbay_host.plugins.config_file import ConfigFile
 from plugbay_host.plugins.config_secrets import Secrets
+from plugbay_host.plugins.kinds.base import is_shipped
 from web.served import audited, ok, served
 
 MODELS = """
@@ -133,3 +135,53 @@ def test_secrets_are_known_by_name():
     secret |= {"headers": {"Authorization": "x"}, "tokens": {"github": "x"}, "proxy": "http://me:pw@host"}
     plain = {"max_tokens": 9, "keywords": ["x"], "tokenizer": "x", "use_cookie": True, "auth": {"user": "x"}}
     assert {path[0] for path in Secrets({}).within(secret | plain)} == set(secret)
+
+
+@pytest.mark.parametrize(
+    ("value", "is_secret"),
+    [
+        ("redis://host/0?password=x", True),
+        ("https://host/?a=1&api-key=x", True),
+        ("https://ghp_0123456789abcdefghij@host/repository", True),
+        ("host=db password=x", True),
+        ("ssh://git@host/repository", False),
+        ("https://host/?keyword=x", False),
+    ],
+)
+def test_secrets_are_known_by_value(value, is_secret):
+    assert Secrets({}).covers(("address",), value) is is_secret
+
+
+async def test_a_removed_secret_is_private_in_the_backup_and_floats_stay_floats(start, plugins):
+    folder = plugins.write("t.conf", files={"config.toml": 'token = "hush"\nweights = [1.0]\n'})
+    async with served(await start()) as api:
+        await ok(api.patch(URL, json={"values": {"token": None, "weights": [1, 2]}}))
+    assert (folder / "config.toml").read_text() == "weights = [1.0, 2.0]\n"
+    assert (folder / "config.toml.bak").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_config_that_was_set_aside_is_not_code(tmp_path):
+    (tmp_path / "config.toml").write_text("token = hush")
+    ConfigFile(tmp_path).set_aside()
+    assert [is_shipped(path.name) for path in tmp_path.iterdir()] == [False]
+
+
+async def test_a_secret_that_the_plugin_quotes_is_blanked(start, plugins):
+    loud = """
+@Command("fail", pattern="^/fail")
+async def fail(self, **_):
+    self.ctx.logger.warning("Using %s", self.config.main.api_key)
+    raise ValueError(f"401 for ?key={self.config.main.api_key}")
+"""
+    on_load = "async def on_load(self): await self.fail()"
+    plugins.write("t.conf", BODY + loud, top=MODELS, files={"config.toml": FILE})
+    plugins.write("t.early", BODY + loud + on_load, top=MODELS, files={"config.toml": FILE})
+    host = await start()
+    async with served(host) as api:
+        await ok(api.patch(URL, json={"values": {"main": {"api_key": "hush-changed"}}}))
+        said = await ok(api.post("/chat/messages", json={"text": "/fail"}))
+        shown = [str(said), log_text(host, "t.conf"), log_text(host, "t.early")]
+        for route in ("/overview", "/plugins/t.early/timeline", f"/traces/{said['trace']}"):
+            shown.append((await api.get(route)).text)
+    for text in shown:
+        assert "?key=***" in text and "hush" not in text

@@ -180,6 +180,29 @@ async def test_tool_policy_holds_for_a_page(open_frame):
     assert "has no tool" in await frame.refusal("tools.call", name="whose")
 
 
+async def test_a_pages_tool_call_passes_the_schema_and_the_hooks(open_frame, plugins):
+    guard = """
+@HookHandler("tool.call.before")
+async def before(self, arguments, **_):
+    if arguments["mark"] == "block":
+        return {"action": "abort", "modified_kwargs": {"abort_message": "Not that hush."}}
+
+@HookHandler("tool.call.after")
+async def after(self, arguments, **kwargs):
+    if arguments["mark"] == "edit":
+        return {"modified_kwargs": kwargs | {"arguments": arguments, "content": "Edited."}}
+"""
+    plugins.write("acme.guard", guard)
+    frame = await open_frame('[plugins."acme.own".tools.whose]\nvisibility = "hidden"')
+    assert "Bad arguments" in await frame.refusal("tools.call", name="whose", arguments={"mark": []})
+    assert await frame.refusal("tools.call", name="whose", arguments={"mark": "block"}) == "Not that hush."
+    assert await frame.call("tools.call", name="whose", arguments={"mark": "edit"}) == "Edited."
+    await frame.refusal("config.save", values={"own": {"city": ""}})
+    log = await ok(frame.api.get("/audit", params={"plugin": "acme.own"}))
+    assert [bool(entry["error"]) for entry in log] == [True, False, True, True]
+    assert "hush" not in str(log)
+
+
 async def test_model_calls_are_limited(open_frame):
     async with ModelServer(default="Yes.") as model:
         frame = await open_frame(f"{model.settings()}\n[pages]\nmodel_calls_per_minute = 2")

@@ -5,23 +5,24 @@ The plugin always comes from the frame. No method takes a plugin's id.
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Final, Literal, TypeVar
 
 from pydantic import Base64Bytes, BaseModel, Field, ValidationError
 
-from plugbay_host.audit import Actor, AuditEntry
+from plugbay_host.audit import Actor
 from plugbay_host.capabilities.registry import Capabilities
 from plugbay_host.documents import field_problems
 from plugbay_host.errors import PlugbayError
-from plugbay_host.operations.config_editor import changed_keys
+from plugbay_host.operations.config_editor import ConfigRefused, changed_keys
 from plugbay_host.operations.service import Operations
 from plugbay_host.public_http import fetch_public
-from plugbay_host.routing.confirmations import Confirmation
 from plugbay_host.routing.routes import Asked, Method, Routes
-from plugbay_host.routing.tools import Tool, Tools
+from plugbay_host.routing.tool_results import NO_VALUE
+from plugbay_host.routing.tools import Requester, Tool, Tools
 from plugbay_host.runtime.allowance import Bucket
 from plugbay_host.runtime.generation import Generation
 from plugbay_host.runtime.services import Services
@@ -46,6 +47,10 @@ class Frame:
     plugin_id: str
     page: str
     actor: Actor
+
+
+class _ToolRefused(PlugbayError):
+    """By the tool's schema, a hook or an operator."""
 
 
 class _Params(BaseModel, extra="forbid"):
@@ -131,10 +136,16 @@ class Bridge:
     def _generation(self, frame: Frame) -> Generation:
         return self._pages.serving(frame.plugin_id, frame.page)[1]
 
-    def _audit(self, frame: Frame, action: str, detail: str) -> None:
-        self._operations.audit.record(
-            AuditEntry(*frame.actor, action, frame.plugin_id, f"by its page {frame.page}: {detail}")
-        )
+    @contextmanager
+    def _audited(self, frame: Frame, action: str, detail: str) -> Iterator[None]:
+        detail = f"by its page {frame.page}: {detail}"
+        with self._operations.audit.recording(frame.actor, action, frame.plugin_id, detail) as entry:
+            try:
+                yield
+            except (CallFailed, ConfigRefused, _ToolRefused):
+                # A plugin's own words may quote the arguments or the config that it was given.
+                entry.error = "The call did not succeed."
+                raise
 
     async def _as_the_plugin(self, capability: str, frame: Frame, params: dict[str, Any]) -> Any:
         try:
@@ -154,28 +165,29 @@ class Bridge:
         tool = (await self._own_tools(frame)).get(call.name)
         if tool is None:
             raise PlugbayError(f"{frame.plugin_id} has no tool {call.name[:100]!r} that its page may call.")
-        if tool.policy == "ask":
-            asked = Confirmation(frame.plugin_id, call.name, call.arguments, None, None)
-            if refusal := await self._tools.confirmations.ask(asked):
-                raise PlugbayError(refusal)
-        self._generation(frame)  # The wait may have been long.
-        self._audit(frame, "call_tool", call.name)
-        plugin = self._operations.catalog.plugins[frame.plugin_id]
-        return await plugin.invoke("TOOL", call.name, call.arguments, self._settings.runtime.call_timeout)
+        with self._audited(frame, "call_tool", call.name):
+            # Who may see a tool, and in which chats, does not bind its own page.
+            result = await self._tools.run_open(tool, call.arguments, Requester(is_operator=True))
+            if result.failure:
+                raise result.failure
+            if result.value is not NO_VALUE:
+                return result.value
+            if not result.success:
+                raise _ToolRefused(result.text)
+            return result.text
 
     async def _route(self, frame: Frame, call: _RouteRequest) -> dict[str, Any]:
         asked = Asked(call.method, call.path, call.query, call.headers, call.body, is_operator=True)
-        if call.method != "GET":
-            self._audit(frame, "call_route", f"{call.method} {call.path}")
-        return dict(await self._routes.answer(frame.plugin_id, asked))
+        detail = f"{call.method} {call.path}"
+        with nullcontext() if call.method == "GET" else self._audited(frame, "call_route", detail):
+            return dict(await self._routes.answer(frame.plugin_id, asked))
 
     async def _read_config(self, frame: Frame, _: _Params) -> dict[str, Any]:
         return (await self._operations.config.view(frame.plugin_id)).values
 
     async def _save_config(self, frame: Frame, call: _ConfigChange) -> dict[str, Any]:
-        saved = await self._operations.config.change(frame.plugin_id, call.values)
-        self._audit(frame, "change_config", ", ".join(changed_keys(call.values)))
-        return saved.values
+        with self._audited(frame, "change_config", ", ".join(changed_keys(call.values))):
+            return (await self._operations.config.change(frame.plugin_id, call.values)).values
 
     async def _read_artifact(self, frame: Frame, call: _ArtifactPath) -> bytes:
         try:

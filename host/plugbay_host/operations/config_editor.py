@@ -81,7 +81,9 @@ class ConfigEditor:
             wanted = await asyncio.to_thread(_wanted, file, changes, form.secrets, stored)
             warnings = await self._validate(form.snapshot, wanted, form.secrets, stored)
             if save:
-                await asyncio.to_thread(self._write, file, wanted, seen, bool(form.secrets.within(wanted)))
+                # A secret that is removed stays in the backup.
+                private = any(map(form.secrets.within, (wanted, stored)))
+                await asyncio.to_thread(self._write, file, wanted, seen, private)
         if save:
             plugin.config_changed()
             await plugin.jobs.run(_nothing)  # Jobs run in order, so the change has had its turn.
@@ -200,6 +202,8 @@ def _keep_floats(new: Any, old: Any) -> Any:
     """JavaScript writes 1.0 as 1."""
     if isinstance(new, dict) and isinstance(old, dict):
         return {key: _keep_floats(value, old.get(key)) for key, value in new.items()}
+    if isinstance(new, list) and isinstance(old, list) and old and all(type(each) is float for each in old):
+        return [_keep_floats(each, old[0]) for each in new]
     return float(new) if type(new) is int and type(old) is float else new
 
 

@@ -37,19 +37,29 @@ export function watch(signal, draw) {
   });
 }
 
-/** Calls `draw` with what `route` answers, now and whenever that has changed. Only the first try can reject. */
-export async function poll(route, signal, draw) {
+/** A stamp for `poll`, for what changes only with the components that serve. */
+export const byRevision = (overview) => overview?.revision;
+
+/**
+ * Calls `draw` with what `route` answers, now and whenever that has changed. Only the first try can reject.
+ * It asks again whenever `stampOf(overview)` is new, which by default is with every overview.
+ */
+export async function poll(route, signal, draw, stampOf = (overview) => overview) {
   let seen;
+  let stamp;
   let turns = 0;
   async function ask() {
     const turn = ++turns;
+    const askedAt = stampOf(latest);
     const answer = await api.get(route, signal);
+    if (turn !== turns) return;
+    stamp = askedAt;
     const text = JSON.stringify(answer);
-    if (turn !== turns || text === seen) return;
+    if (text === seen) return;
     seen = text;
     await draw(answer);
   }
   await ask();
   const known = latest;
-  watch(signal, (overview) => overview !== known && ask().catch(() => {}));
+  watch(signal, (overview) => overview !== known && stampOf(overview) !== stamp && ask().catch(() => {}));
 }

@@ -10,16 +10,18 @@ import { permissionsTab } from "./permissions.js";
 import { readmeTab } from "./readme.js";
 import { summaryTab } from "./summary.js";
 import { toolsTab } from "./tools.js";
+import { workflowsTab } from "./workflows.js";
 
 /**
  * Called with the plugin's row of the overview and its `/about`, whenever those change.
  * `show({root, signal, id, args})` fills `root`, and `signal` aborts when the tab is left.
  */
-export function tabsOf(_plugin, _about) {
+export function tabsOf(_plugin, about) {
   return [
     { path: "", title: t("Summary"), show: summaryTab },
     { path: "config", title: t("Config"), show: configTab },
     { path: "components", title: t("Components"), show: componentsTab },
+    ...(about.workflows.length ? [{ path: "workflows", title: t("Workflows"), show: workflowsTab }] : []),
     { path: "logs", title: t("Logs"), show: logsTab },
     { path: "permissions", title: t("Permissions"), show: permissionsTab },
     { path: "tools", title: t("Tool policy"), show: toolsTab },

@@ -3,7 +3,7 @@
 import { api, path } from "../core/api.js";
 import { fill, h, morph } from "../core/dom.js";
 import { t } from "../core/i18n.js";
-import { poll, refresh } from "../core/live.js";
+import { byRevision, poll, refresh } from "../core/live.js";
 import { pluginLink } from "../core/routes.js";
 import { button, heading, load, notice, toggle } from "../ui/widgets.js";
 import { pageTitle } from "./known-pages.js";
@@ -45,5 +45,6 @@ export async function framePage(view) {
   draw(frame.page);
   view.root.classList.add("framed");
   fill(view.root, top, iframe);
-  await poll("/pages", signal, (pages) => draw(pages.find((each) => each.plugin === plugin && each.name === name)));
+  const isThis = (page) => page.plugin === plugin && page.name === name;
+  await poll("/pages", signal, (pages) => draw(pages.find(isThis)), byRevision);
 }

@@ -2,14 +2,14 @@
 
 import { h } from "../core/dom.js";
 import { localized } from "../core/i18n.js";
-import { poll } from "../core/live.js";
+import { byRevision, poll } from "../core/live.js";
 import { currentPath, link } from "../core/routes.js";
 import { icon } from "../ui/icons.js";
 
 let known = [];
 
 export function followPages(signal, onChange) {
-  poll("/pages", signal, (pages) => onChange((known = pages))).catch(() => {
+  poll("/pages", signal, (pages) => onChange((known = pages)), byRevision).catch(() => {
     // The shell tells of an outage.
     if (!signal.aborted) setTimeout(followPages, 2000, signal, onChange);
   });

@@ -2,7 +2,7 @@
 
 import { h, morph } from "../core/dom.js";
 import { t } from "../core/i18n.js";
-import { poll } from "../core/live.js";
+import { byRevision, poll } from "../core/live.js";
 import { controls, empty, panel } from "../ui/widgets.js";
 import { pinSwitch } from "./frame.js";
 import { pageIcon, pageLink, pageTitle } from "./known-pages.js";
@@ -14,8 +14,10 @@ export function pagesTab({ root, signal, id }) {
     return h("li", { key: page.name }, name, controls(pinSwitch(page), open));
   }
 
-  return poll("/pages", signal, (pages) => {
+  function draw(pages) {
     const rows = pages.filter((page) => page.plugin === id).map(row);
     morph(root, rows.length ? panel(t("Pages"), h("ul", { class: "rows" }, rows)) : empty("file", t("No pages")));
-  });
+  }
+
+  return poll("/pages", signal, draw, byRevision);
 }
