@@ -103,7 +103,7 @@ async def test_a_failed_build_or_health_check_leaves_the_old_container_serving(s
     await install(host, write_example(tmp_path / "tally"))
     serving, folder = containers(), plugins.folder(ID)
 
-    (folder / "Dockerfile").write_text(f'FROM {BASE}\nRUN ["python3", "-c", "exit(\'no \' + \'luck\')"]')
+    (folder / "Dockerfile").write_text(f'FROM {BASE}\nSHELL ["python3", "-c"]\nRUN exit("no " + "luck")')
     with pytest.raises(ReloadFailed, match=r"(?s)build of Dockerfile failed.*no luck.*is serving"):
         await host.reload(ID)
 

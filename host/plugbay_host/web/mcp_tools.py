@@ -15,6 +15,7 @@ from plugbay_host.host import Host
 from plugbay_host.routing.tool_results import ToolResult
 from plugbay_host.routing.tools import HOST_ID, MAX_NAME, Requester, Tool
 from plugbay_host.web.credentials import Caller
+from plugbay_host.web.guard import MAX_BODY_BYTES
 
 # It reports the start and the end of every request.
 logging.getLogger("mcp").setLevel(logging.WARNING)
@@ -32,7 +33,9 @@ class McpTools:
         server: Server[Any] = Server(
             "plugbay", version=scope["app"].state.version, on_list_tools=self._list, on_call_tool=self._call
         )
-        manager = StreamableHTTPSessionManager(server, json_response=True, stateless=True)
+        manager = StreamableHTTPSessionManager(
+            server, json_response=True, stateless=True, max_request_body_size=MAX_BODY_BYTES
+        )
         async with manager.run():
             await manager.handle_request(scope, receive, send)
 

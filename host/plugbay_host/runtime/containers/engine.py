@@ -63,6 +63,8 @@ class Engine:
                     stdin=subprocess.DEVNULL,
                     stdout=pipes[0].writer,
                     stderr=pipes[1].writer,
+                    # In its default format, Podman ignores a Dockerfile's SHELL.
+                    env={**os.environ, "BUILDAH_FORMAT": "docker"},
                     start_new_session=True,
                 )
             try:
