@@ -1,7 +1,7 @@
 """What a source's fetch tool returns, as items."""
 
 import json
-from contextlib import suppress
+import re
 from dataclasses import dataclass
 from typing import Annotated, Any, Final
 
@@ -15,6 +15,11 @@ from plugbay_host.routing.tool_results import read_result
 
 MAX_ITEMS: Final = 1000
 MAX_FEED_CHARS: Final = 2**21
+
+# The official MCP library puts a list under the last.
+_LISTS: Final = ("items", "events", "result")
+_NO_CONTENT: Final = {"success": True, "content": ""}
+_NOT_BLANK: Final = re.compile(r"\S")
 
 
 class _Entry(Spec):
@@ -62,12 +67,12 @@ def _entries(source: Source, value: Any) -> list[Any]:
         raise PlugbayError(
             f"{source.fetch_tool} gave over {MAX_FEED_CHARS:,} characters. Give fewer at a time."
         )
-    data: Any = None if result.text else []
-    # An MCP tool gives its JSON as text.
-    with suppress(ValueError, RecursionError):
-        data = json.loads(result.text)
+    data = [] if value == _NO_CONTENT else _parsed(result.text)
     if isinstance(data, dict):
-        data = data.get("items", data.get("events"))
+        is_item = "id" in data or "event_id" in data
+        data = next(
+            (data[key] for key in _LISTS if isinstance(data.get(key), list)), [data] if is_item else None
+        )
     if source.channels == ["context"] and not (isinstance(data, list) and all(map(_has_text, data))):
         return [{"text": result.text}]
     if not isinstance(data, list) or len(data) > MAX_ITEMS:
@@ -76,6 +81,19 @@ def _entries(source: Source, value: Any) -> list[Any]:
             'such as [{"id": "1", "text": "The disk is full."}].'
         )
     return data
+
+
+def _parsed(text: str) -> Any:
+    """None if it is not JSON. An MCP tool gives a list as its items, one after another."""
+    values: list[Any] = []
+    position, decoder = 0, json.JSONDecoder()
+    try:
+        while len(values) <= MAX_ITEMS and (start := _NOT_BLANK.search(text, position)):
+            value, position = decoder.raw_decode(text, start.start())
+            values.append(value)
+    except (ValueError, RecursionError):
+        return None
+    return values[0] if len(values) == 1 else values
 
 
 def _has_text(entry: Any) -> bool:
