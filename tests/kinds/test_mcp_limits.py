@@ -11,6 +11,8 @@ from kinds.test_mcp import SERVER, STDIO, write
 from kit import eventually, log_text
 from plugbay_host import CallFailed, ReloadFailed
 from plugbay_host.pack import gather
+from plugbay_host.plugins.install.asks import hosts_named
+from plugbay_host.plugins.snapshot import take_snapshot
 from plugbay_host.runtime.kinds.mcp_limits import MAX_MESSAGE_BYTES
 from plugbay_host.runtime.services import Services
 
@@ -87,3 +89,8 @@ def test_a_server_in_a_build_folder_is_packed_beside_python(plugins):
     files = {"dist/server.js": "", "build/lib/plugin.py": ""}
     folder = plugins.write("a", files=files, mcp_servers={"s": {"command": ["node", "dist/server.js"]}})
     assert gather(folder).files.keys() == {"_manifest.json", "plugin.py", "dist/server.js"}
+
+
+def test_the_install_plan_names_a_remote_server(plugins):
+    folder = write(plugins, {"url": "https://tools.example/mcp"})
+    assert hosts_named(take_snapshot(folder)) == ["tools.example"]

@@ -33,3 +33,8 @@ async def test_references_that_multiply_are_refused(plugins, start):
     }
     write(plugins, {"$defs": levels | {"n12": {}}, "properties": {"top": {"$ref": "#/$defs/n0"}}})
     assert "config_schema: has over 10,000 parts" in (await start()).status()["a"].error
+
+
+async def test_a_setting_without_a_default_is_asked_for(plugins, start):
+    write(plugins, {"properties": {"key": {"type": "string"}}, "required": ["key"]})
+    assert "'key' is a required property. Add it to the file." in (await start()).status()["a"].error

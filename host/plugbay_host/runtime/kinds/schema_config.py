@@ -163,7 +163,8 @@ def _fault(problem: str, config: dict[str, Any]) -> InitErrorDetails:
     value: Any = config
     for key in path:
         value = value.get(key) if isinstance(value, dict) else value
-    error = PydanticCustomError("schema", "{text}", {"text": message or problem})
+    is_missing = problem.endswith("is a required property")
+    error = PydanticCustomError("missing" if is_missing else "schema", "{text}", {"text": message or problem})
     return InitErrorDetails(type=error, loc=tuple(path), input=value)
 
 
