@@ -70,12 +70,12 @@ async def test_the_official_client_uses_tools_under_the_policy(start, plugins, m
 async def test_a_call_may_be_as_large_as_any_request(start, plugins):
     plugins.write(
         "t.tools",
-        '@Tool("size", parameters={"text": {"type": "string"}})\nasync def size(self, text): return len(text)',
+        '@Tool("size", parameters={"s": {"type": "string"}})\nasync def size(self, s): return len(s)',
     )
     async with served(await start()) as api:
         token = (await ok(api.post("/tokens", json={"name": "editor", "scope": "mcp"})))["token"]
         async with mcp_client(api, token, "auto") as client:
-            assert (await client.call_tool("size", {"text": "x" * 5_000_000})).content[0].text == "5000000"
+            assert (await client.call_tool("size", {"s": "x" * 5_000_000})).content[0].text == "5000000"
 
 
 async def test_metrics(start, plugins):
