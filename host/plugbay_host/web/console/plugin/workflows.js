@@ -71,7 +71,7 @@ export async function workflowsTab({ root, signal, id, args: [named] }) {
   function draw() {
     if (!runs.length) return morph(history, empty("route", t("It has not run yet")));
     const more = runs.length > shown && padded(button(t("Show more"), () => draw((shown += AT_A_TIME))));
-    morph(history, h("ol", { class: "steps" }, runs.slice(0, shown).map(runRow)), more);
+    morph(history, h("ol", { class: "steps runs" }, runs.slice(0, shown).map(runRow)), more);
   }
 
   await poll(runsOf(chosen), signal, (latest) => draw((runs = latest)));
