@@ -150,7 +150,8 @@ async def test_config_is_passed_as_variables_and_a_change_makes_a_new_container(
     assert (await count(host), log_text(host, ID).count("Building its image")) == ("羊: 2", 1)
 
     await host.fleet.permits.allow(ID, Change(network=False))
-    assert containers() == [] and "--network" in host.status()[ID].error
+    assert containers() == []
+    await eventually(lambda: "--network" in (host.status()[ID].error or ""))
 
 
 async def test_a_container_that_dies_or_turns_unhealthy_is_restarted(start, plugins, tmp_path):
@@ -160,7 +161,7 @@ async def test_a_container_that_dies_or_turns_unhealthy_is_restarted(start, plug
 
     await asyncio.to_thread(podman, "kill", *containers())
     await eventually(lambda: host.status()[ID].restarts == 1)
-    assert "exited with code 137" in host.status()[ID].last_crash
+    assert "lost its container" in host.status()[ID].last_crash
 
     await host.call_tool(ID, "sicken")
     await eventually(lambda: host.status()[ID].restarts == 2)

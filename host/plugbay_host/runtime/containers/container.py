@@ -101,6 +101,9 @@ class Container:
             problem = await self._probe()
             failures = failures + 1 if problem else 0
             if failures >= self._health.retries:
+                await asyncio.wait([self.attached], timeout=1)  # The engine is slow to report an exit.
+                if self.attached.done():
+                    return self._exit()
                 return f"failed {failures} health checks in a row ({problem})"
 
     async def read(self, path: str, limit: int) -> bytes:
