@@ -4,9 +4,13 @@ import os
 import signal
 import socket
 from contextlib import ExitStack
+from typing import Final
 
 from plugbay_host.runtime.output import OutputPipe, Sink
 from plugbay_runner.start import Descriptors
+
+# So that a large message takes fewer turns. It is only a ceiling, and Linux lowers it to net.core.wmem_max.
+_SEND_BUFFER_BYTES: Final = 1 << 20
 
 
 def open_channels(
@@ -23,6 +27,8 @@ def open_channels(
     theirs.callback(os.close, lifeline)
     wire, their_wire = socket.socketpair()
     theirs.enter_context(their_wire)
+    for end in (wire, their_wire):
+        end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
     return wire, pipes, Descriptors(their_wire.fileno(), pipes[0].writer, pipes[1].writer, lifeline)
 
 

@@ -22,7 +22,10 @@ MAX_CONTAINER_ITEMS: Final = 1 << 22
 _DATETIME: Final = 1
 _DATE: Final = 2
 # msgpack's buffers never shrink, so one that has held more than this is replaced.
-_KEPT_BUFFER_BYTES: Final = 16 << 20
+LARGE_BYTES: Final = 128 << 10
+_SMALL_ROOM: Final = 16 << 10
+# Growing a buffer copies it, whereas room that is never written costs nothing.
+_LARGE_ROOM: Final = 16 << 20
 
 Message = list[Any]
 _Packed = TypeVar("_Packed", bound=bytes | memoryview)
@@ -44,7 +47,7 @@ class Encoder:
         return self._encode(message, msgpack.Packer.bytes)
 
     def encode_without_copy(self, message: Message) -> bytes | memoryview:
-        """Halves the time for a large message. Only for the host: before msgpack 1.1 the view dangles."""
+        """A large message stays in the buffer in which it was packed."""
         return self._encode(message, _viewed_if_large)
 
     def _encode(self, message: Message, take: Callable[[msgpack.Packer], _Packed]) -> _Packed:
@@ -64,7 +67,7 @@ class Encoder:
                 f"The value cannot be sent: {error}. Use None, bool, 64-bit int, float, str, bytes, "
                 "date, datetime, and lists and string-keyed dicts of them.",
             ) from None
-        if len(packed) > _KEPT_BUFFER_BYTES:
+        if len(packed) > LARGE_BYTES:
             self._packer = self._new_packer()
             if len(packed) > MAX_MESSAGE_BYTES:
                 raise CallFailed(
@@ -87,7 +90,8 @@ class Encoder:
 
 def _viewed_if_large(packer: msgpack.Packer) -> bytes | memoryview:
     view = packer.getbuffer()
-    return view if len(view) > _KEPT_BUFFER_BYTES else view.tobytes()
+    # A plugin may bring an older msgpack, whose view would outlive its buffer.
+    return view if len(view) > LARGE_BYTES and msgpack.version >= (1, 1) else view.tobytes()
 
 
 def _plain(value: object) -> object:
@@ -124,17 +128,19 @@ class Decoder:
     _decoded: int
 
     def __init__(self) -> None:
-        self._reset()
+        self._reset(_SMALL_ROOM)
 
     def feed(self, data: bytes) -> Iterator[Message]:
         """Yield the messages that `data` completes. After a ProtocolError the decoder is spent."""
+        if len(data) > LARGE_BYTES and self._fed == self._decoded:
+            self._reset(_LARGE_ROOM)
         unpacker = self._unpacker
         self._fed += len(data)
         try:
             unpacker.feed(data)
             for message in unpacker:
                 end = unpacker.tell()
-                if end - self._decoded > _KEPT_BUFFER_BYTES:
+                if end - self._decoded > LARGE_BYTES:
                     check_size(end - self._decoded)
                     self._bloated = True
                 self._decoded = end
@@ -144,10 +150,11 @@ class Decoder:
         if self._fed > self._decoded:
             check_size(self._fed - self._decoded)
         elif self._bloated:
-            self._reset()
+            self._reset(_SMALL_ROOM)
 
-    def _reset(self) -> None:
+    def _reset(self, room: int) -> None:
         self._unpacker = msgpack.Unpacker(
+            read_size=room,
             strict_map_key=False,
             ext_hook=extension,
             max_buffer_size=2 * MAX_MESSAGE_BYTES,
@@ -155,7 +162,7 @@ class Decoder:
             max_map_len=MAX_CONTAINER_ITEMS,
         )
         self._fed = self._decoded = 0
-        self._bloated = False
+        self._bloated = room > LARGE_BYTES
 
 
 def not_messagepack(error: Exception) -> ProtocolError:

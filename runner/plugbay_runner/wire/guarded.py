@@ -6,7 +6,7 @@ from functools import partial
 from time import thread_time
 from typing import Any, Final
 
-from plugbay_runner.wire.codec import REQUEST, RESPONSE, Encoder, Message, ProtocolError
+from plugbay_runner.wire.codec import REQUEST, RESPONSE, Message, ProtocolError
 from plugbay_runner.wire.peer import Peer, Service, from_wire
 from plugbay_runner.wire.wary import WaryDecoder
 from plugbay_sdk.errors import CallFailed, ErrorCode
@@ -32,7 +32,6 @@ class GuardedPeer(Peer):
         self.heard = False
         # Roughly the memory of the large requests being served.
         self.held_bytes = 0
-        self._encode = Encoder().encode_without_copy
         self._decoder = WaryDecoder()
         self._waiting: deque[Iterator[Message | None]] = deque()
         self._turn_due = False
@@ -41,7 +40,7 @@ class GuardedPeer(Peer):
         """Ask for a sign of life. It is no pending call, so nothing waits for it."""
         self._write(self._encode([REQUEST, _PROBE_ID, method, params]))
 
-    def data_received(self, data: bytes) -> None:
+    def _receive(self, data: bytes) -> None:
         messages = self._decoder.feed(data)
         if self._waiting or self._turn_due:
             self._waiting.append(messages)

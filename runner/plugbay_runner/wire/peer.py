@@ -1,7 +1,7 @@
 """One end of a connection: concurrent calls both ways, with deadlines and back-pressure.
 
 This is the per-call path, so it is a bare protocol: a future per call, one timer per connection,
-and one write per loop turn.
+and few writes per loop turn.
 """
 
 import asyncio
@@ -13,7 +13,9 @@ from functools import partial
 from time import monotonic
 from typing import Any, Final, Protocol, cast
 
+from plugbay_runner.wire import heap
 from plugbay_runner.wire.codec import (
+    LARGE_BYTES,
     NOTIFICATION,
     REQUEST,
     RESPONSE,
@@ -27,6 +29,8 @@ from plugbay_sdk.errors import CallFailed, ErrorCode
 # Unsent bytes at which requests start to wait, unencoded, for the other end to read.
 _HIGH_WATER: Final = 1 << 20
 _JOINED_WRITE_BYTES: Final = 64 << 10
+# With no more than this in one write, the other end works on some while this end makes the rest.
+_JOINED_MESSAGES: Final = 16
 _SWEEP_INTERVAL: Final = 0.01
 # A sweep this late means that this process was stalled or suspended.
 _STALL: Final = 0.25
@@ -60,7 +64,7 @@ class Peer(asyncio.Protocol):
         self.closed = False
         self._service = service
         self._loop = asyncio.get_running_loop()
-        self._encode: Callable[[Message], bytes | memoryview] = Encoder().encode
+        self._encode = Encoder().encode_without_copy
         self._decode = Decoder().feed
         self._transport: asyncio.Transport
         self.last_id = 0
@@ -76,26 +80,33 @@ class Peer(asyncio.Protocol):
         self, method: str, params: list[Any], timeout: float, context: Any = None
     ) -> asyncio.Future[Any]:
         """Start a call. A timeout frees the caller and leaves the other end working."""
-        if self.closed:
-            raise _disconnected()
-        self.last_id = call_id = self.last_id % 0xFFFFFFFF + 1
-        message = [REQUEST, call_id, method, params]
+        message = [REQUEST, self._next_id(), method, params]
         if self._paused:
             self._unsent.append(message)
         else:
             self._write(self._encode(message))
-        answer = self._loop.create_future()
-        deadline = monotonic() + timeout
-        self.pending[call_id] = (answer, deadline, context)
-        if deadline < self._next_sweep:
-            self._sweep_at(deadline)
-        return answer
+        return self._expect(timeout, context)
 
     def notify(self, method: str, params: list[Any]) -> None:
         self._write(self._encode([NOTIFICATION, method, params]))
 
     def close(self) -> None:
         self._transport.abort()
+
+    def _next_id(self) -> int:
+        if self.closed:
+            raise _disconnected()
+        self.last_id = self.last_id % 0xFFFFFFFF + 1
+        return self.last_id
+
+    def _expect(self, timeout: float, context: Any) -> asyncio.Future[Any]:
+        """The answer to the call that has the latest id."""
+        answer = self._loop.create_future()
+        deadline = monotonic() + timeout
+        self.pending[self.last_id] = (answer, deadline, context)
+        if deadline < self._next_sweep:
+            self._sweep_at(deadline)
+        return answer
 
     # Receiving
 
@@ -104,6 +115,11 @@ class Peer(asyncio.Protocol):
         self._transport.set_write_buffer_limits(_HIGH_WATER)
 
     def data_received(self, data: bytes) -> None:
+        if len(data) > LARGE_BYTES:
+            self._keep_heap()
+        self._receive(data)
+
+    def _receive(self, data: bytes) -> None:
         self._flush_due = True
         try:
             for message in self._decode(data):
@@ -168,14 +184,16 @@ class Peer(asyncio.Protocol):
 
     def _write(self, packed: bytes | memoryview) -> None:
         if len(packed) > _JOINED_WRITE_BYTES:
+            self._keep_heap()
             self._send_outbox()
             if not self._transport.is_closing():
                 self._transport.write(packed)
             return
         self._outbox.append(packed)
         if self._flush_due:
-            return
-        if len(self.pending) + len(self.serving) > 1:
+            if len(self._outbox) >= _JOINED_MESSAGES:
+                self._send_outbox()
+        elif len(self.pending) + len(self.serving) > 1:
             # Other calls are under way, and more may be written this turn.
             self._flush_due = True
             self._loop.call_soon(self._flush)
@@ -206,6 +224,10 @@ class Peer(asyncio.Protocol):
 
     # Deadlines
 
+    def _keep_heap(self) -> None:
+        if (until := heap.keep()) < self._next_sweep and not self.closed:
+            self._sweep_at(until)
+
     def _sweep_at(self, when: float) -> None:
         if self.sweeper:
             self.sweeper.cancel()
@@ -222,7 +244,7 @@ class Peer(asyncio.Protocol):
         for call_id in [call_id for call_id, call in self.pending.items() if call[1] <= now]:
             self._settle(call_id, CallFailed(ErrorCode.E_TIMEOUT, "No answer came before the deadline."))
         self._unsent = deque(message for message in self._unsent if message[1] in self.pending)
-        earliest = min((call[1] for call in self.pending.values()), default=math.inf)
+        earliest = min([heap.release_if_quiet(), *(call[1] for call in self.pending.values())])
         if earliest < self._next_sweep:
             self._sweep_at(earliest)
 

@@ -74,24 +74,32 @@ class _Measure:
 
     def advance(self) -> Generator[None, None, bool]:
         """Yields after each step. Returns whether the whole message is there."""
-        data, size = self.data, len(self.data)
-        while self._owed and self.end < size:
-            at = self.end
-            fixed, width, length, values, cost = _FORMS[data[at]]
+        # This runs for every value, so it works on locals.
+        data, size, end, cost, owed = self.data, len(self.data), self.end, self.cost, self._owed
+        step_ends = len(self.steps) * _STEP_COST
+        while owed and end < size:
+            fixed, width, length, values, price = _FORMS[data[end]]
             if width:
-                if at + width >= size:
+                if end + width >= size:
                     break
-                length = int.from_bytes(data[at + 1 : at + 1 + width])
-            self.end = at + fixed + (0 if values else length)
-            self._owed += length * values - 1
-            self.cost += cost + (2 * length if values == 2 else 0)
-            if self.cost + self._owed > MAX_COST:
+                length = int.from_bytes(data[end + 1 : end + 1 + width])
+            if values:
+                end += fixed
+                owed += length * values - 1
+                cost += price + 2 * length * (values - 1)
+            else:
+                end += fixed + length
+                owed -= 1
+                cost += price
+            if cost + owed > MAX_COST:
                 raise ProtocolError(f"a message of too many values (the limit is about {MAX_COST:,})")
-            if self.cost > len(self.steps) * _STEP_COST:
-                self.steps.append(at)
+            if cost > step_ends:
+                step_ends += _STEP_COST
+                self.steps.append(end)
                 yield
-        check_size(self.end)
-        return not self._owed and self.end <= size
+        self.end, self.cost, self._owed = end, cost, owed
+        check_size(end)
+        return not owed and end <= size
 
     def build(self) -> Generator[None, None, Any]:
         data = memoryview(self.data)
