@@ -36,6 +36,8 @@ class _Provider(BaseModel):
     retries: int | None = Field(default=None, validation_alias="max_retry")
     client_type: str = Field(default=BUILT_IN_CLIENT, exclude=True)
     auth_type: str = Field(default="bearer", exclude=True)
+    default_headers: _Table = Field(default={}, exclude=True)
+    default_query: _Table = Field(default={}, exclude=True)
 
 
 class _Model(BaseModel):
@@ -44,6 +46,7 @@ class _Model(BaseModel):
     id: str = Field(validation_alias="model_identifier")
     temperature: float | None = None
     max_tokens: int | None = None
+    send_temperature: bool = True
     price_in: float = 0
     price_out: float = 0
     extra_params: _Table = {}
@@ -96,6 +99,8 @@ def _llm(file: _ModelFile, left: list[str]) -> _Table:
     for each in file.providers:
         if each.client_type == BUILT_IN_CLIENT and each.auth_type in ("bearer", "none"):
             providers[each.name] = _values(each)
+            if each.default_headers or each.default_query:
+                left.append(f"The provider {each.name!r} is sent no default_headers and no default_query.")
         else:
             left.append(
                 f"The provider {each.name!r} and its models were left out: it has the client_type "
