@@ -32,7 +32,7 @@ from plugbay_host.chat.service import Chat
 from plugbay_host.declarative.service import Declarative
 from plugbay_host.errors import PlugbayError, UnknownPlugin
 from plugbay_host.home import Home
-from plugbay_host.logs import PluginLogs
+from plugbay_host.logs import PluginLogs, get_logger
 from plugbay_host.models.requests import Client
 from plugbay_host.models.service import Models
 from plugbay_host.operations.service import Operations
@@ -57,6 +57,7 @@ from plugbay_host.runtime.watcher import Watcher
 from plugbay_host.services.back_ends import BackEnds
 from plugbay_host.settings import load_settings
 from plugbay_host.settings.cluster import ClusterSettings
+from plugbay_host.settings.strays import rules_for_no_plugin
 from plugbay_host.store.database import Database
 from plugbay_host.store.history import Message
 from plugbay_host.store.key_values import KeyValues
@@ -256,6 +257,8 @@ class Host:
         self._background.spawn(Watchdog(self._catalog.plugins, self.settings.limits).run())
         self.background_work.start_services()
         await fleet.start()
+        for problem in rules_for_no_plugin(self.settings, fleet.plugins):
+            get_logger(__name__).warning(problem)
         await self._events.emit("on_start", None)
         stack.push_async_callback(self._announce_stop)
         stack.push_async_callback(self.agent.drain)

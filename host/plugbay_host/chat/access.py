@@ -4,8 +4,10 @@ from contextlib import suppress
 
 from plugbay_host.routing.patterns import BadPattern, Pattern
 from plugbay_host.runtime.components import Component
+from plugbay_host.runtime.generation import Generation
 from plugbay_host.settings import Settings
 from plugbay_host.settings.plugins import CommandSettings
+from plugbay_host.settings.strays import rules_for_no_command
 from plugbay_host.store.chats import ChatRecord
 
 _NO_RULES = CommandSettings()
@@ -49,6 +51,11 @@ class Access:
         if self.is_operator(chat, user_id) or _is_among(rules.users, chat, user_id):
             return True
         return not {chat.id, chat.group_id, f"{chat.platform}:{chat.group_id}"}.isdisjoint(rules.chats)
+
+    def check(self, candidate: Generation) -> None:
+        commands = [each.name for each in candidate.components.values() if each.type == "COMMAND"]
+        for problem in rules_for_no_command(self._settings, candidate.plugin_id, commands):
+            candidate.warn(problem)
 
     def _rules(self, command: Component) -> CommandSettings:
         return self._settings.for_plugin(command.plugin_id).commands.get(command.name, _NO_RULES)

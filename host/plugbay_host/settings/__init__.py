@@ -67,6 +67,10 @@ class Settings(Table):
         return self.plugins.get(plugin_id, _UNLISTED_PLUGIN)
 
 
+# Each section's keys, to say where one that is misplaced belongs.
+_KEYS = {name: getattr(field.annotation, "model_fields", ()) for name, field in Settings.model_fields.items()}
+
+
 def load_settings(home: Home) -> Settings:
     path = home.settings_file
     try:
@@ -75,7 +79,7 @@ def load_settings(home: Home) -> Settings:
     except FileNotFoundError:
         return Settings()
     try:
-        return Settings.model_validate(parse_toml(data, path, SettingsError))
+        return Settings.model_validate(parse_toml(data, path, SettingsError), context=_KEYS)
     except ValidationError as error:
         problems = field_problems(error)
         fix = "" if problems.endswith((".", "?")) else ". Correct it, or remove it to use the default."

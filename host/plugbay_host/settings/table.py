@@ -3,7 +3,7 @@
 from typing import Annotated, Any, ClassVar
 
 import regex
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
 
 from plugbay_host.documents import suggest
 
@@ -37,11 +37,13 @@ class Table(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, data: Any) -> Any:
+    def _refuse_unknown_keys(cls, data: Any, info: ValidationInfo) -> Any:
         # Ignoring a misspelt `deny_users` would leave the bot open.
         for key in data if isinstance(data, dict) else ():
             if key not in cls.model_fields:
                 hint = suggest(key, cls.model_fields)
+                if sections := [name for name, keys in (info.context or {}).items() if key in keys]:
+                    hint = f"It belongs under [{'] or ['.join(sections)}]." if hint == "Remove it." else hint
                 if cls.keyed_by_id and isinstance(data[key], dict) and hint == "Remove it.":
                     hint = 'Put an id with dots in quotes: [plugins."acme.echo"].'
                 raise ValueError(f"there is no setting {key!r}. {hint}")
