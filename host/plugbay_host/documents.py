@@ -19,6 +19,9 @@ _ENDLESS_KEY = re.compile(
     re.MULTILINE,
 )
 
+# What a Chinese input method or a word processor types, and what was meant.
+_PLAIN = dict(zip("“”‘’，＝【】［］＃\u3000\xa0", "\"\"'',=[][]#  ", strict=True))
+
 
 def decode(data: bytes, path: Path, failure: type[PlugbayError]) -> str:
     try:
@@ -39,10 +42,23 @@ def parse_toml(data: bytes, path: Path, failure: type[PlugbayError]) -> dict[str
     except ValueError as error:
         lines = text.split("\n")
         cause = str(error).replace("at end of document", f"at line {len(lines)}, column {len(lines[-1]) + 1}")
+        if stray := _stray_character(lines, cause):
+            plain = _PLAIN[stray]
+            raise failure(
+                f"{path}: {cause}. {stray!r} is not TOML's {plain!r}. Type the plain one."
+            ) from None
         raise failure(
             f'{path}: {cause}. Correct the TOML there: each key appears once, text goes in straight "quotes",'
             " and text with backslashes in 'single quotes'."
         ) from None
+
+
+def _stray_character(lines: list[str], cause: str) -> str | None:
+    if place := re.search(r"at line (\d+), column (\d+)", cause):
+        line, column = map(int, place.groups())
+        if (character := lines[line - 1][column - 1 : column]) in _PLAIN:
+            return character
+    return None
 
 
 def field_problems(error: ValidationError) -> str:
@@ -54,5 +70,6 @@ def field_problems(error: ValidationError) -> str:
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    nearest = get_close_matches(word[:100], list(known), n=1)
-    return f"Did you mean {nearest[0]!r}?" if nearest else "Remove it."
+    by_lower_case = {name.lower(): name for name in known}
+    nearest = get_close_matches(word[:100].lower(), by_lower_case, n=1)
+    return f"Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else "Remove it."

@@ -91,10 +91,14 @@ def _home_findings(home: Home) -> Iterator[Finding]:
 def _plugin_findings(home: Home, only: str | None) -> Iterator[Finding]:
     from plugbay_host.plugins.discovery import discover
     from plugbay_host.plugins.order import load_order
+    from plugbay_host.settings import load_settings
+    from plugbay_host.settings.strays import rules_for_no_plugin
 
     if only:
         find_folder(home, only)
     listing = discover(home)
+    for problem in () if only else rules_for_no_plugin(load_settings(home), listing):
+        yield Finding("warning", None, problem, f"$EDITOR {_word(home.settings_file)}")
     chosen = [found for found in listing.values() if only in (None, found.id)]
     unmet = load_order({key: found.manifest for key, found in listing.items() if found.manifest})[1]
     on_disk = {found.id: list(_disk_findings(home, found, listing, unmet.get(found.id))) for found in chosen}
@@ -152,9 +156,8 @@ def _disk_findings(
         yield Finding("error", found.id, str(error))
     upgrade = f"plugbay upgrade {plugin}" + ("" if is_ours else " SOURCE")
     if found.error:
-        yield Finding(
-            "error", found.id, found.error, f"plugbay uninstall {plugin}" if found.blocked else upgrade
-        )
+        fix = f"plugbay uninstall {plugin}" if found.blocked else f"mend that, or run: {upgrade}"
+        yield Finding("error", found.id, found.error, fix)
     elif unmet and found.manifest:
         missing = [_word(need) for need in found.manifest.plugin_dependencies if need not in listing]
         yield Finding(
@@ -204,9 +207,9 @@ def _running_findings(plugin_id: str, status: dict[str, Any] | None) -> Iterator
 
 
 def _fix_for(error: str, plugin: str) -> str:
-    if "config" in error.lower():
+    if "config.toml" in error:
         return f"plugbay config {plugin} KEY VALUE"
-    return f"plugbay upgrade {plugin}, or mend it and run: plugbay reload {plugin}"
+    return f"mend that and run `plugbay reload {plugin}`, or get another version with `plugbay upgrade`"
 
 
 def _word(value: object) -> str:

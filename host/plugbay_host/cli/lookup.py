@@ -11,6 +11,9 @@ def find_folder(home: Home, plugin_id: str) -> Path:
 
     found = discover(home)
     if plugin_id not in found:
+        for each in found.values():
+            if each.folder.name == plugin_id:
+                raise UnknownPlugin(f"{plugin_id!r} is a folder's name. Use its plugin's id: {each.id}")
         known = ", ".join(map(repr, found)) or "none; is this the right --home?"
         raise UnknownPlugin(f"No plugin has the id {plugin_id!r}. {home.plugins} has: {known}")
     return found[plugin_id].folder
