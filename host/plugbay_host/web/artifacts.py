@@ -22,7 +22,7 @@ async def list_artifacts(host: RunningHost, plugin: KnownPlugin) -> Json:
     return Json(await host.surface.artifacts.listing(plugin))
 
 
-@router.get("/{path:path}", response_class=_Download)
+@router.get("/{path:path}", response_class=Response, responses={200: {"content": {_Download.media_type: {}}}})
 async def download_artifact(host: RunningHost, plugin: KnownPlugin, path: str) -> Response:
     """Always as an attachment of no particular type, so that no browser opens it here."""
     try:
