@@ -26,7 +26,7 @@ class Surface:
     ) -> None:
         self.routes = Routes(operations.catalog, services.settings.runtime.call_timeout)
         self.pages = Pages(operations.catalog, database)
-        self.pages.sources.append(services.depot.page_readers.get)
+        self.pages.sources.append(services.page_readers.get)
         self._plugins = operations.catalog.plugins
         self.artifacts = Artifacts(services.home, services.settings.artifacts, self._largest_artifact)
         self.bridge = Bridge(

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from shutil import rmtree
 from typing import TYPE_CHECKING, Any, Protocol
+from weakref import WeakKeyDictionary
 
 from plugbay_host.plugins.environments import Environments
 from plugbay_host.plugins.permissions import Permissions
@@ -55,6 +57,10 @@ class Services:
     capabilities: CapabilityServer
     schemas: Schemas
     placements: list[Placement] = field(default_factory=list)
+    # For each generation whose page is not in its `pages` folder, what reads the page's files.
+    page_readers: WeakKeyDictionary[Generation, Callable[[PurePosixPath, int], Awaitable[bytes]]] = field(
+        default_factory=WeakKeyDictionary
+    )
     environments: Environments = field(init=False)
     permissions: Permissions = field(init=False)
     depot: Depot = field(init=False)
