@@ -112,4 +112,6 @@ async def test_say_tells_of_a_waiting_call_and_the_trace_shows_the_tool(start, p
             host.tools.confirmations.answer(asked.id, allow=True)
             await say.communicate()
             steps = (await ok(api.get("/traces/1")))["steps"]
-            assert [(step["type"], step["name"]) for step in steps] == [("TOOL", "wipe")]
+            asked_model = ("MODEL", "mock")
+            ran = [(step["type"], step["name"]) for step in steps]
+            assert ran == [asked_model, ("TOOL", "wipe"), asked_model]
