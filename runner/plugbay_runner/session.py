@@ -52,6 +52,8 @@ class Session:
         self._peer = Peer(self)
         self._loop = asyncio.get_running_loop()
         self._finished = asyncio.Event()
+        self._leaving = False
+        self._life_step: asyncio.Task[Any] | None = None
         self._config_updates = asyncio.Lock()
         self._methods: dict[str, Callable[..., Awaitable[Any]]] = {
             "hello": self._hello,
@@ -69,6 +71,8 @@ class Session:
         await session._loop.create_unix_connection(lambda: session._peer, sock=wire)
         session._holdings = Holdings(session._report_source_written)
         await session._finished.wait()
+        if session._leaving:
+            await session._unload_alone()
 
     # What the host asks of the plugin
 
@@ -80,6 +84,9 @@ class Session:
     def notified(self, method: str, params: list[Any]) -> None:
         if method == "exit":
             self._finished.set()
+        elif method == "leave":
+            self._leaving = True
+            self._peer.close()
 
     def disconnected(self, fault: str | None) -> None:
         if fault:
@@ -111,6 +118,8 @@ class Session:
         if method not in self._methods:
             raise CallFailed(ErrorCode.E_METHOD_NOT_ALLOWED, f"The runner has no method {method!r}.")
         current_call.set((call_id, 0.0))
+        if method in ("start", "stop"):
+            self._life_step = asyncio.current_task()
         try:
             return await self._methods[method](*params)
         except Refused as refusal:
@@ -184,6 +193,13 @@ class Session:
     async def _finish(self) -> None:
         if running := set(self._peer.serving.values()) - {asyncio.current_task()}:
             await asyncio.wait(running)
+
+    async def _unload_alone(self) -> None:
+        """The host is out of reach, so calls to it fail at once. Files can still be saved."""
+        if self._life_step:
+            await asyncio.wait([self._life_step])
+            if failure := (await self._methods["stop"]([]))["failure"]:
+                print(f"on_unload raised:\n{failure}", file=sys.stderr)
 
     def _report_source_written(self, path: str) -> None:
         self._loop.call_soon_threadsafe(self._peer.notify, "wrote", [str(Path(path).absolute())])
