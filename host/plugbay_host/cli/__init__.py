@@ -1,5 +1,6 @@
 """The `plugbay` command. Commands import the host and other slow libraries only when they run."""
 
+import gc
 import io
 import os
 import sys
@@ -67,3 +68,5 @@ def main() -> None:
     except (PlugbayError, OSError) as error:
         print_error(str(error))
         sys.exit(1)
+    finally:
+        gc.freeze()  # The collections on the way out would take a fifth of a short command's time.
