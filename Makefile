@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: run test lint wheel-check bench corpus lock
+.PHONY: run test lint wheel-check bench bench-scale bench-plugbay corpus lock
 
 run: $(READY)
 	@$(BIN)/plugbay run --home examples --port 0 --chat
@@ -32,10 +32,17 @@ wheel-check:
 BENCH_PYTHON ?= $(shell for python in python3.12 python3.13 "$$(pyenv root 2>/dev/null)"/versions/3.1[2-9]*/bin/python; \
 	do $$python --version >/dev/null 2>&1 && break; python=python3.12; done; echo $$python)
 PEERS ?= ../shared/peers
-bench:
+# pip compiles what it installs, MaiBot included, but not an editable checkout.
+bench-plugbay:
 	@test -x .bench/plugbay/bin/pip || $(BENCH_PYTHON) -m venv .bench/plugbay
-	@test -x .bench/maibot/bin/pip || $(BENCH_PYTHON) -m venv .bench/maibot
 	@.bench/plugbay/bin/pip install --quiet --constraint requirements.lock --editable .
+	@.bench/plugbay/bin/python -m compileall -q host runner sdk
+
+bench-scale: bench-plugbay
+	.bench/plugbay/bin/python bench/scale.py $(BENCH_OPTIONS)
+
+bench: bench-plugbay
+	@test -x .bench/maibot/bin/pip || $(BENCH_PYTHON) -m venv .bench/maibot
 	@.bench/maibot/bin/pip install --quiet maibot==1.3.15 maibot-plugin-sdk==2.16.0
 	unshare --map-root-user --net sh -c 'ip link set lo up && \
 		.bench/plugbay/bin/python bench/compare.py $(PEERS) .bench/maibot/bin/python $(BENCH_OPTIONS)'
