@@ -233,3 +233,17 @@ def test_a_killed_host_s_container_is_removed_by_the_next(plugins, tmp_path):
     plugbay(plugins.home, "uninstall", ID)
     assert containers() == [another]
     podman("rm", another)
+
+
+async def test_a_python_version_has_stopped_before_a_container_gets_its_folders(start, plugins):
+    """While it runs, it could swap one for a link, which the engine would mount."""
+    folder = plugins.write(ID)
+    host = await start()
+    for name in ("plugin.py", "_manifest.json"):
+        (folder / name).unlink()
+    write_example(folder)
+    with pytest.raises(PlugbayError):
+        await host.reload(ID)
+    await host.fleet.permits.approve(ID, [])
+    assert await count(host) == "羊: 1"
+    assert "by handover" in log_text(host, ID)

@@ -51,6 +51,8 @@ class Container(Kind):
             warnings=[f"{path}: {text}" for text in islice(spec.unknown_keys(), MAX_REPORTED)],
             config_schema=spec.config_schema,
             privileges=spec.permissions.privileges,
+            # An old version of another kind could put a link in place of a folder that is being mounted.
+            swap="handover",
             document=document,
             specs={CONTAINER: spec},
         )

@@ -8,10 +8,8 @@ import hashlib
 import os
 import re
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from pathlib import PurePosixPath
-from weakref import WeakKeyDictionary
 
 from plugbay_host.errors import PlugbayError
 from plugbay_host.home import Home
@@ -30,9 +28,6 @@ class Depot:
         self.settings = settings
         mark = hashlib.sha256(os.fsencode(home.root)).hexdigest()[:12]
         self.prefix, self.label = f"plugbay-{mark}", f"plugbay.home={mark}"
-        # For each generation that has a page, what reads the page's files.
-        self.page_readers: WeakKeyDictionary[object, Callable[[PurePosixPath, int], Awaitable[bytes]]]
-        self.page_readers = WeakKeyDictionary()
         self._notes = home.state / "images"
         self._records = records
         self._engine: Engine | None = None

@@ -25,7 +25,7 @@ class _Paged(InHostRunner):
             path = generation.snapshot.folder / manifest.file
             generation.warn(f"{path}: page: there is no file {entry[:200]!r}. Add it, or correct the path.")
             return []
-        self.services.depot.page_readers[generation] = partial(_read, files)
+        self.services.page_readers[generation] = partial(_read, files)
         return [{"type": "PAGE", "name": "page", "metadata": {"title": manifest.name, "entry": entry}}]
 
 

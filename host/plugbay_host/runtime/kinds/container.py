@@ -103,7 +103,7 @@ class ContainerRunner(InHostRunner):
         folder = self.services.home.data_dir(self._spec.id)
         self._server = server = await self.resources.enter_async_context(self._serving(folder, "live"))
         self._watch = self.spawn(self._supervise(server))
-        self.services.depot.page_readers[self.generation] = page.reader(self._spec, server.container)
+        self.services.page_readers[self.generation] = page.reader(self._spec, server.container)
         self.redeclare(self._declarations(server.tools))
         await self.services.publisher.check(self.generation)
 
@@ -150,7 +150,7 @@ class ContainerRunner(InHostRunner):
         offered = tools.declarations()
         for tool in offered:
             tool["metadata"]["timeout_ms"] = self._spec.mcp.request_timeout_ms
-        has_files = self.generation in self.services.depot.page_readers  # Not during a trial.
+        has_files = self.generation in self.services.page_readers  # Not during a trial.
         return offered + (page.declarations(self._spec) if has_files else [])
 
     def _tools_changed(self, tools: McpTools) -> None:
