@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: run test lint wheel-check bench bench-scale bench-plugbay corpus lock
+.PHONY: run test lint wheel-check bench bench-wide bench-scale bench-plugbay corpus lock
 
 run: $(READY)
 	@$(BIN)/plugbay run --home examples --port 0 --chat
@@ -46,6 +46,10 @@ bench: bench-plugbay
 	@.bench/maibot/bin/pip install --quiet maibot==1.3.15 maibot-plugin-sdk==2.16.0
 	unshare --map-root-user --net sh -c 'ip link set lo up && \
 		.bench/plugbay/bin/python bench/compare.py $(PEERS) .bench/maibot/bin/python $(BENCH_OPTIONS)'
+
+# Sustained chat, an image, each interface and each capability: make bench-wide [BENCH_OPTIONS='--only chat']
+bench-wide: $(READY)
+	$(BIN)/python bench/wide.py $(BENCH_OPTIONS)
 
 # Other people's plugins, offline and unprivileged: make corpus CORPUS=DIR [EXPECTED=FILE]. Some need Python 3.12.
 corpus:

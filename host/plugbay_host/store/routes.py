@@ -1,6 +1,6 @@
 """Which plugin serves which bot account. It outlasts a restart, when no gateway has connected yet."""
 
-from collections.abc import ItemsView
+from collections.abc import ItemsView, Iterator
 from typing import NamedTuple
 
 from plugbay_host.store.database import Database
@@ -16,10 +16,11 @@ class Route(NamedTuple):
     def __str__(self) -> str:
         return ":".join(filter(None, self))
 
-    def fallbacks(self) -> list["Route"]:
+    def fallbacks(self) -> Iterator["Route"]:
         """The gateway routes that serve this one, most specific first."""
+        yield self
         platform, account_id, scope = self
-        return [self, Route(platform, account_id), Route(platform, None, scope), Route(platform)]
+        yield from (Route(platform, account_id), Route(platform, None, scope), Route(platform))
 
 
 class RouteHolders:
