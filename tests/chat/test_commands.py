@@ -161,3 +161,22 @@ async def test_a_thousand_commands_get_one_reply_each_through_five_reloads(conne
     assert sorted(map(int, gateway.texts())) == list(range(1000))
     assert host.status()["test.echo"].generation == 6
     assert host.status()[gateway.id].pid == gateway_pid
+
+
+async def test_conflicts_and_matches_follow_reloads_on_either_side(plugins, start):
+    async def winner(text):
+        return [reply["processed_plain_text"] for reply in (await host.chat.say(text)).replies]
+
+    plugins.write("test.a", command("menu", "^/menu$"))
+    plugins.write("test.b", command("mute", "^/mute$"))
+    host = await start()
+    assert await winner("/mute") == ["mute"]
+
+    plugins.write("test.a", command("menu", "^/menu$", "aliases=['/m']"))
+    for reloaded in ("test.a", "test.b"):
+        await host.reload(reloaded)
+        assert "'mute' is hidden by the alias '/m'" in "".join(host.status()["test.b"].warnings)
+        assert await winner("/mute") == ["menu"]
+
+    await host.disable("test.a")
+    assert await winner("/mute") == ["mute"]
