@@ -1,10 +1,10 @@
 """Messages to bytes and back. No I/O happens here."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import date, datetime
 from enum import Enum
-from typing import Any, Final, TypeVar
+from typing import Any, Final
 
 import msgpack
 from pydantic import BaseModel
@@ -28,7 +28,6 @@ _SMALL_ROOM: Final = 16 << 10
 _LARGE_ROOM: Final = 16 << 20
 
 Message = list[Any]
-_Packed = TypeVar("_Packed", bound=bytes | memoryview)
 DECODING_ERRORS: Final = (ValueError, TypeError, OverflowError, msgpack.UnpackException)
 
 
@@ -44,19 +43,16 @@ class Encoder:
         self._converted = False
 
     def encode(self, message: Message) -> bytes:
-        return self._encode(message, msgpack.Packer.bytes)
+        return bytes(self.encode_without_copy(message))
 
     def encode_without_copy(self, message: Message) -> bytes | memoryview:
         """A large message stays in the buffer in which it was packed."""
-        return self._encode(message, _viewed_if_large)
-
-    def _encode(self, message: Message, take: Callable[[msgpack.Packer], _Packed]) -> _Packed:
         self._converted = False
         packer = self._packer
         try:
             packer.reset()
             packer.pack(message)
-            packed = take(packer)
+            packed = packer.getbuffer()
             if self._converted:
                 # A tuple used as a key packs as an array, which no dict can hold.
                 msgpack.unpackb(packed, strict_map_key=False)
@@ -67,16 +63,18 @@ class Encoder:
                 f"The value cannot be sent: {error}. Use None, bool, 64-bit int, float, str, bytes, "
                 "date, datetime, and lists and string-keyed dicts of them.",
             ) from None
-        if len(packed) > LARGE_BYTES:
-            self._packer = self._new_packer()
-            if len(packed) > MAX_MESSAGE_BYTES:
-                raise CallFailed(
-                    ErrorCode.E_TOO_LARGE,
-                    f"The message is {len(packed):,} bytes and the limit is {MAX_MESSAGE_BYTES:,}. "
-                    "Send less at once, or send a path or a link to the data.",
-                    {"size": len(packed), "limit": MAX_MESSAGE_BYTES},
-                )
-        return packed
+        if len(packed) <= LARGE_BYTES:
+            return packed.tobytes()
+        self._packer = self._new_packer()
+        if len(packed) > MAX_MESSAGE_BYTES:
+            raise CallFailed(
+                ErrorCode.E_TOO_LARGE,
+                f"The message is {len(packed):,} bytes and the limit is {MAX_MESSAGE_BYTES:,}. "
+                "Send less at once, or send a path or a link to the data.",
+                {"size": len(packed), "limit": MAX_MESSAGE_BYTES},
+            )
+        # A plugin may bring an older msgpack, whose view would outlive its buffer.
+        return packed if msgpack.version >= (1, 1) else packed.tobytes()
 
     def _new_packer(self) -> msgpack.Packer:
         return msgpack.Packer(
@@ -86,12 +84,6 @@ class Encoder:
     def _convert(self, value: object) -> object:
         self._converted = True
         return _plain(value)
-
-
-def _viewed_if_large(packer: msgpack.Packer) -> bytes | memoryview:
-    view = packer.getbuffer()
-    # A plugin may bring an older msgpack, whose view would outlive its buffer.
-    return view if len(view) > LARGE_BYTES and msgpack.version >= (1, 1) else view.tobytes()
 
 
 def _plain(value: object) -> object:
