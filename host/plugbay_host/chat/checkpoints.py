@@ -38,8 +38,10 @@ class _Edits:
         return True
 
     def review(self, before: Payload, edited: Payload, complain: Callable[[str], None]) -> Payload:
-        if edited["message"] is not before["message"] and not self.vet(edited["message"], complain):
-            edited["message"] = before["message"]
+        was, now = before["message"], edited["message"]
+        # Many handlers hand the message back as they got it, and then there is nothing to read anew.
+        if now is was or now == was or not self.vet(now, complain):
+            edited["message"] = was
         return edited
 
 
