@@ -98,6 +98,9 @@ def test_init_keeps_passwords_when_a_worker_is_added(tmp_path):
     assert (folder / "big.json").read_text() == before and json.loads(before)["labels"] == ["gpu", "fast"]
     assert not any(path.stat().st_mode & 0o077 for path in folder.iterdir())
     assert "letters, digits" in plugbay(tmp_path, *init, "--worker", "a.>", status=1).stderr
+    assert (
+        "was made for another address" in plugbay(tmp_path, *init, "--address", "127.0.0.1", status=1).stderr
+    )
 
 
 def test_a_password_in_the_url_is_refused_and_not_repeated(tmp_path):

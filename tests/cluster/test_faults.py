@@ -23,6 +23,16 @@ async def wire(self, **_): pass
 async def on_load(self):
     await self.ctx.knowledge.search(Path.cwd().parents[2].name)
 """
+# It saves whether or not the host can be reached.
+SAVER = """
+async def on_unload(self):
+    try:
+        await self.ctx.store.get("key")
+    finally:
+        with Path("saved").open("a") as file:
+            file.write("+")
+"""
+STUBBORN = "async def on_unload(self): await asyncio.Event().wait()"
 
 
 async def ready(machines, *names):
@@ -81,7 +91,7 @@ async def test_a_broker_restart_heals_and_a_stopped_worker_unloads(machines, plu
     machines.start_all()
     await ready(machines, "a", "b")
     machines.configure(plugins, {"heavy": 'worker = "a"', "light": POOL})
-    write_probe(plugins, "heavy", body="async def on_unload(self): Path('saved').touch()")
+    write_probe(plugins, "heavy", body=SAVER)
     write_probe(plugins, "light", stateless=True)
     host = await start()
     call = await lost_call(host, turnstile, "heavy")
@@ -91,6 +101,8 @@ async def test_a_broker_restart_heals_and_a_stopped_worker_unloads(machines, plu
         await call
     machines.start_broker()
     assert (await host.call_tool("heavy", "where"))[1] == "a"
+    saved = machines.root / "a/data/plugins/heavy/saved"
+    assert saved.read_text() == "+"
     await eventually(lambda: all(machines.log(name).count("Joined") >= 2 for name in "ab"))
 
     _, first, _ = await host.call_tool("light", "where")
@@ -100,14 +112,15 @@ async def test_a_broker_restart_heals_and_a_stopped_worker_unloads(machines, plu
     machines.processes["a" if first == "b" else "b"].terminate()
     for name in "ab":
         assert await asyncio.to_thread(machines.processes[name].wait) == 0
-    assert (machines.root / "a/data/plugins/heavy/saved").exists()
+    assert saved.read_text() == "++"
 
 
 async def gateway_moves_only_once_dead(machines, plugins, start, turnstile, cut):
     """`a` has been started. Returns the host."""
     await ready(machines, "a")
-    machines.configure(plugins, {"gate": POOL}, LEASE)
-    write_probe(plugins, "gate", body=GATEWAY, stateless=True)
+    machines.configure(plugins, {"gate": POOL, "heavy": 'worker = "a"'}, LEASE)
+    write_probe(plugins, "gate", body=GATEWAY + STUBBORN, stateless=True)
+    write_probe(plugins, "heavy", body=SAVER)
     turnstile.open("a")
     host = await start()
     machines.start_worker("b")
@@ -122,6 +135,7 @@ async def gateway_moves_only_once_dead(machines, plugins, start, turnstile, cut)
     assert not is_alive(old)
     turnstile.open("b")
     assert (await host.call_tool("gate", "where"))[1] == "b"
+    await run(host, "gate", "type(self).on_unload = lambda self: asyncio.sleep(0)")
     return host
 
 
@@ -133,11 +147,11 @@ async def test_a_frozen_worker_s_runners_end_with_its_lease(machines, plugins, s
     )
 
 
-async def test_the_next_host_outwaits_the_lease_of_the_last(machines, plugins, start, turnstile):
+async def test_the_next_host_outwaits_the_longer_lease_of_the_last(machines, plugins, start, turnstile):
     machines.start_all()
     await ready(machines, "a", "b")
     write_probe(plugins, "gate", body=GATEWAY, stateless=True)
-    machines.configure(plugins, {"gate": 'worker = "a"'}, LEASE)
+    machines.configure(plugins, {"gate": 'worker = "a"'}, 2 * LEASE)
     with running(plugins.home) as daemon:
         _, _, old = daemon.json("call", "gate", "where")
         machines.processes["a"].send_signal(signal.SIGSTOP)
@@ -191,7 +205,8 @@ async def test_a_partition(tmp_path, plugins, start, turnstile, request):
         host = await gateway_moves_only_once_dead(
             machines, plugins, start, turnstile, lambda: ip("link set near down")
         )
-        assert worker.poll() is None and "its lease ran out" in machines.log("a")
+        assert worker.poll() is None and "the host stopped answering" in machines.log("a")
+        assert (tmp_path / "a/data/plugins/heavy/saved").read_text() == "+"
         ip("link set near up")
         await eventually(lambda: machines.log("a").count("Joined") == 2)
         assert host.status()["gate"].workers == ["b"]

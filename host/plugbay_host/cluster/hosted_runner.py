@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections import defaultdict
+from collections import defaultdict, deque
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import Any, Final, cast
@@ -26,10 +26,12 @@ from plugbay_host.runtime.launchers import Launcher, Process, Spawner
 from plugbay_host.runtime.output import OutputPipe
 from plugbay_runner import start
 from plugbay_runner.sandbox import unenforced
-from plugbay_runner.wire import STACK_SIGNAL
+from plugbay_runner.wire import STACK_SIGNAL, Encoder
+from plugbay_runner.wire.codec import NOTIFICATION
 
 # For an ended runner's last answers and output to get through.
 _LAST_WORDS_SECONDS: Final = 2.0
+_UNHEARD_LINES: Final = 50
 
 log = get_logger(__name__)
 
@@ -57,7 +59,10 @@ class HostedRunner(asyncio.Protocol):
         self._lifeline = lifeline
         self._incoming: asyncio.Queue[Any] = asyncio.Queue()
         self._preparing = anyio.CancelScope()
-        self._killed = False
+        # Whether its end has been decided, so that nothing more is owed to the host.
+        self._dismissed = False
+        # What it wrote once the host could not hear.
+        self._unheard: deque[str] | None = None
         self._wire: asyncio.Transport | None = None
         self._wire_closed = asyncio.Event()
         self._pipes: list[OutputPipe] = []
@@ -73,19 +78,29 @@ class HostedRunner(asyncio.Protocol):
                     log.info(f"The runner of {self._order.plugin_id} has ended", code=code)
                     for pipe in self._pipes:
                         await pipe.drain()
-                    with anyio.move_on_after(0 if self._killed else _LAST_WORDS_SECONDS):
+                    for text in self._unheard or ():
+                        log.info(f"{self._order.plugin_id} wrote, as it unloaded", text=text)
+                    with anyio.move_on_after(0 if self._dismissed else _LAST_WORDS_SECONDS):
                         await self._wire_closed.wait()
         except (PlugbayError, OSError, ValueError) as error:
             self.tunnel.tell(Kind.REFUSED, str(error))
         finally:
-            with anyio.move_on_after(0 if self._killed else _LAST_WORDS_SECONDS):
+            with anyio.move_on_after(0 if self._dismissed else _LAST_WORDS_SECONDS):
                 await self.tunnel.emptied.wait()
             self.kill()
             self.tunnel.signal(Kind.EXIT, code)
             self.tunnel.close()
 
+    def unload(self) -> None:
+        """The host is out of reach. Have the runner run `on_unload` and end."""
+        if not self._dismissed and self.process:
+            self._dismissed, self._unheard = True, deque(maxlen=_UNHEARD_LINES)
+            self.on_wire(Encoder().encode([NOTIFICATION, "leave", []]))
+        else:
+            self.kill()
+
     def kill(self) -> None:
-        self._killed = True
+        self._dismissed = True
         self._preparing.cancel()
         if self.process:
             self.process.kill()
@@ -108,7 +123,7 @@ class HostedRunner(asyncio.Protocol):
                 policy = await self._facilities.permissions.policy_for(
                     snapshot, environment.path if environment else None
                 )
-        if self._killed:
+        if self._dismissed:
             return None
         packages = str(environment.path) if environment else None
         launcher, wanted = self._facilities.launcher, start.Order(order.plugin_id, policy)
@@ -118,7 +133,7 @@ class HostedRunner(asyncio.Protocol):
         assert process.pid
         offer_to_oom_killer(process.pid)
         self.memory_limit = order.memory_mb << 20
-        if self._killed:
+        if self._dismissed:
             process.kill()
         gaps = "; ".join(unenforced(policy))
         started = Started(
@@ -157,7 +172,9 @@ class HostedRunner(asyncio.Protocol):
         self.tunnel.tell(Kind.PROGRESS, step)
 
     def _output(self, level: str, source: str, text: str) -> None:
-        if self.tunnel.backlog < 4 * WINDOW:  # The wire alone never fills that much.
+        if self._unheard is not None:
+            self._unheard.append(text)
+        elif self.tunnel.backlog < 4 * WINDOW:  # The wire alone never fills that much.
             line = [part.encode(errors="replace").decode() for part in (level, source, text)]
             self.tunnel.tell(Kind.OUTPUT, line)
 
@@ -200,5 +217,5 @@ class HostedRunner(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._wire_closed.set()
-        if self.process:
+        if self.process and not self._dismissed:
             self.process.kill()

@@ -100,7 +100,8 @@ class Link:
 class End(Protocol):
     """Who is at this end of a tunnel."""
 
-    def on_wire(self, data: bytes) -> None: ...
+    def on_wire(self, data: bytes) -> None:
+        """All of one `write`, so a link that ends never leaves half of a request on a runner's wire."""
 
     def on_message(self, kind: int, value: Any) -> None: ...
 
@@ -173,15 +174,18 @@ class Tunnel:
         if self._owed >= WINDOW or not isinstance(value, bytes):
             raise ValueError("more was sent than was allowed")
         self._owed += len(value) + _OVERHEAD
-        if kind == Kind.WIRE:
-            self._end.on_wire(value)
-        else:
+        if more or self._message:
             self._message += value
             if len(self._message) > self._max_message_bytes:
                 raise ValueError("a message was too large")
-            if not more:
-                message, self._message = self._message, bytearray()
-                self._end.on_message(kind, msgpack.unpackb(message))
+            if more:
+                self._repay()
+                return
+            value, self._message = bytes(self._message), bytearray()
+        if kind == Kind.WIRE:
+            self._end.on_wire(value)
+        else:
+            self._end.on_message(kind, msgpack.unpackb(value))
         self._repay()
 
     def _repay(self) -> None:

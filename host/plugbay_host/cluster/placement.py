@@ -39,8 +39,7 @@ class Cluster:
         self._runners: set[RemoteRunner] = set()
         self._placed: set[str] = set()
         self._open = False
-        # Until then, a worker that is cut off may still run what an earlier host gave it.
-        self._earlier_leases_end = monotonic() + self._lease * FENCE
+        self._started = monotonic()
 
     async def __aenter__(self) -> Self:
         """A broker that is merely down does not keep the host from starting."""
@@ -82,7 +81,9 @@ class Cluster:
         self._placed.add(manifest.id)
         known = await asyncio.to_thread(self._register.get, manifest.id)
         stateless = is_stateless(manifest, self._settings)
-        member = await self._find(start, Whereabouts(last=known.last) if stateless else known)
+        if (stateless or not known.keeper) and self._settings.cluster.nats:
+            await self._outlast_earlier_lease(known)
+        member = await self._find(start, Whereabouts() if stateless else known)
         generation.remote = runner = RemoteRunner(member, start)
         self._runners.add(runner)
         generation.resources.callback(self._runners.discard, runner)
@@ -90,7 +91,8 @@ class Cluster:
         await runner.prepare()
         if generation.number and not generation.leader:  # Before any of its code can write a file.
             files = {} if stateless else {"keeper": member.name, "disk": member.join.disk}
-            if (now := known.model_copy(update={"last": member.name, **files})) != known:
+            now = known.model_copy(update={"last": member.name, "lease": self._lease, **files})
+            if now != known:
                 await asyncio.to_thread(self._register.save, manifest.id, now)
         elsewhere = self._settings.for_plugin(manifest.id).worker not in member.labels
         self._note(manifest.id, f"It stays on {member.name}, where its files are." if elsewhere else None)
@@ -102,19 +104,18 @@ class Cluster:
             with suppress(PlugbayError):  # Its own start reports that.
                 known = self._register.get(plugin_id)
                 if known.last and not (known.keeper or self._settings.for_plugin(plugin_id).worker):
-                    await self._outlast_earlier_lease(known.last)
+                    await self._outlast_earlier_lease(known)
                     await self._register.purge(plugin_id)
 
-    async def _outlast_earlier_lease(self, worker: str) -> None:
-        with anyio.move_on_after(self._earlier_leases_end - monotonic()):
-            while worker not in self._roster.members:
+    async def _outlast_earlier_lease(self, known: Whereabouts) -> None:
+        """A worker that is cut off may still run what an earlier host gave it, on that host's terms."""
+        with anyio.move_on_after(self._started + known.lease * FENCE - monotonic()):
+            while known.last and known.last not in self._roster.members:
                 await self._changed.wait()
 
     async def _find(self, start: Start, known: Whereabouts) -> Member:
         generation = start.generation
         if self._settings.cluster.nats:
-            if known.last and not known.keeper:
-                await self._outlast_earlier_lease(known.last)
             with anyio.move_on_after(self._lease if start.alone else 0):
                 while not (member := self._choose(generation, known)):
                     await self._changed.wait()

@@ -5,7 +5,6 @@ import json
 import secrets
 import subprocess
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Final
 
@@ -25,6 +24,13 @@ def write_setup(folder: Path, address: str, listen: str, workers: Mapping[str, S
     certificate, key = folder / "broker.crt", folder / "broker.key"
     if not certificate.exists():
         _make_certificate(certificate, key, address)
+    elif "does match" not in _openssl(
+        "x509", "-noout", "-in", str(certificate), "-checkip" if _is_ip(address) else "-checkhost", address
+    ):
+        raise PlugbayError(
+            f"{certificate}: was made for another address than {address}. Give that one, or delete the file, "
+            "run this again, and copy every machine's .json file anew."
+        )
     users = []
     for name, labels in {HOST: [], **workers}.items():
         path = folder / f"{name}.json"
@@ -65,17 +71,29 @@ def _quoted(value: str | list[str]) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def _is_ip(address: str) -> bool:
+    try:
+        ipaddress.ip_address(address)
+    except ValueError:
+        return False
+    return True
+
+
 def _make_certificate(certificate: Path, key: Path, address: str) -> None:
-    name = f"DNS:{address}"
-    with suppress(ValueError):
-        name = f"IP:{ipaddress.ip_address(address)}"
-    command = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+    name = f"{'IP' if _is_ip(address) else 'DNS'}:{address}"
+    command = ["req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
     command += ["-days", str(_CERTIFICATE_DAYS), "-subj", "/CN=Plugbay broker"]
     command += ["-addext", f"subjectAltName={name}", "-addext", "keyUsage=digitalSignature,keyCertSign"]
-    command += ["-keyout", str(key), "-out", str(certificate)]
+    _openssl(*command, "-keyout", str(key), "-out", str(certificate))
+
+
+def _openssl(*arguments: str) -> str:
     try:
-        subprocess.run(command, check=True, capture_output=True, text=True, umask=0o077)
+        done = subprocess.run(
+            ["openssl", *arguments], capture_output=True, text=True, umask=0o077, check=False
+        )
     except FileNotFoundError:
-        raise PlugbayError("openssl is needed to make the broker's certificate. Install it.") from None
-    except subprocess.CalledProcessError as error:
-        raise PlugbayError(f"openssl could not make a certificate for {address!r}: {error.stderr}") from None
+        raise PlugbayError("openssl is needed for the broker's certificate. Install it.") from None
+    if done.returncode and not done.stdout:  # Some versions also fail for a name that does not match.
+        raise PlugbayError(f"openssl failed on the broker's certificate: {done.stderr}")
+    return done.stdout

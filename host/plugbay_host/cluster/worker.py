@@ -37,6 +37,8 @@ _SAMPLE_SECONDS: Final = 0.5
 _LEAVE_SECONDS: Final = 30.0
 # In leases: more than a beat, so that a sound worker acts first, and well within the host's margin.
 _DEADMAN_LAG: Final = 0.1
+# In leases: the last part, which is kept for `on_unload`. The host has given up on the worker by then.
+_UNLOADING_SHARE: Final = 1 / 3
 
 log = get_logger(__name__)
 
@@ -121,7 +123,7 @@ class _Session:
         self._facilities = facilities
         self._link = Link(connection, self._subject, f"{join.process}-{join.attempt}", self._on_frame)
         self._runners: dict[HostedRunner, asyncio.Task[None]] = {}
-        self._deadline = deadman.now() + _JOIN_SECONDS
+        self._give_up_at = self._lease_ends = deadman.now() + _JOIN_SECONDS
         self._ended: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._tasks = Background()
         self._deadman: subprocess.Popen[bytes] | None = None
@@ -139,7 +141,10 @@ class _Session:
                 lambda _: self._end("the connection to the broker ended")
             )
             try:
-                return await asyncio.shield(self._ended)
+                why = await asyncio.shield(self._ended)
+                if self._runners:
+                    await asyncio.wait(self._runners.values(), timeout=self._lease_ends - deadman.now())
+                return why
             finally:
                 self._end("the worker is stopping")
                 await self._clear()
@@ -176,25 +181,28 @@ class _Session:
 
     def _renew(self, stamp: float) -> None:
         if not self._expire():
-            self._deadline = stamp + self.lease
+            self._lease_ends = stamp + self.lease
+            self._give_up_at = self._lease_ends - self.lease * _UNLOADING_SHARE
             try:
-                os.write(self._deadlines, deadman.DEADLINE.pack(self._deadline + self.lease * _DEADMAN_LAG))
+                os.write(self._deadlines, deadman.DEADLINE.pack(self._lease_ends + self.lease * _DEADMAN_LAG))
             except OSError:
                 self._end("its lease could not be renewed")
 
     def _expire(self) -> bool:
-        if deadman.now() >= self._deadline:
+        if deadman.now() >= self._give_up_at:
             self.has_expired = True
-            self._end("its lease ran out" if self.lease else "no host answers")
+            self._end("the host stopped answering" if self.lease else "no host answers")
         return self.has_expired
 
     def _end(self, why: str) -> None:
         if not self._ended.done():
             self._ended.set_result(why)
             for runner in self._runners:
-                runner.kill()
+                runner.unload()
 
     async def _clear(self) -> None:
+        for runner in self._runners:
+            runner.kill()
         while self._runners:
             await asyncio.wait(self._runners.values())
         if self._deadman:

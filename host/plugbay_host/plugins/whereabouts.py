@@ -15,8 +15,9 @@ class Whereabouts(BaseModel):
     # The worker that has its files, and the id of that worker's home, once it is known.
     keeper: str | None = None
     disk: str | None = None
-    # The worker on which it was last started.
+    # The worker on which it was last started, and the lease, in seconds, that the host gave then.
     last: str | None = None
+    lease: float = 0.0
 
 
 class Register:
