@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: run test lint wheel-check bench bench-wide bench-scale bench-plugbay corpus lock
+.PHONY: run test lint wheel-check bench bench-wide bench-scale bench-plugbay corpus chaos lock
 
 run: $(READY)
 	@$(BIN)/plugbay run --home examples --port 0 --chat
@@ -59,7 +59,6 @@ corpus:
 	@PYTHONPATH="$(CURDIR)/tests" .bench/corpus/bin/python corpus/run.py "$(CORPUS)" \
 		$(if $(EXPECTED),--expected "$(EXPECTED)") $(CORPUS_OPTIONS)
 
-.PHONY: chaos
 chaos: $(READY)
 	PYTHONPATH=tests $(BIN)/python -m chaos $(CHAOS_OPTIONS)
 

@@ -10,24 +10,8 @@ import anyio
 
 from plugbay_host.agent.built_in_tools import add_built_in_tools
 from plugbay_host.agent.service import Agent
-from plugbay_host.audit import Audit
-from plugbay_host.capabilities import (
-    api,
-    chat,
-    component,
-    config,
-    frequency,
-    gateway,
-    llm,
-    maisaka,
-    message,
-    send,
-    statistics,
-    store,
-    tool,
-)
-from plugbay_host.capabilities.back_ends import provide_back_ends
 from plugbay_host.capabilities.registry import Capabilities
+from plugbay_host.capabilities.wiring import provide_all
 from plugbay_host.chat.service import Chat
 from plugbay_host.declarative.service import Declarative
 from plugbay_host.errors import PlugbayError, UnknownPlugin
@@ -39,7 +23,6 @@ from plugbay_host.operations.service import Operations
 from plugbay_host.operations.surface import Surface
 from plugbay_host.plugins.whereabouts import Register, uses_workers
 from plugbay_host.routing import schemas
-from plugbay_host.routing.apis import Apis
 from plugbay_host.routing.background_work import BackgroundWork
 from plugbay_host.routing.catalog import Catalog
 from plugbay_host.routing.events import Events
@@ -175,7 +158,19 @@ class Host:
             raise PlugbayError("The host is not running. Use it inside `async with host:`.")
         return self._running[0]
 
+    # Starting and stopping. What goes on the stack last is stopped first.
+
     async def _start(self, stack: AsyncExitStack) -> None:
+        services, database = await self._open_runtime(stack)
+        self._build_parts(services, database)
+        stack.push_async_callback(self.models.close)
+        stack.push_async_callback(self.back_ends.close)
+        stack.push_async_callback(self.fleet.close)
+        await self.installer.recover()
+        if not self._idle:
+            await self._go_live(stack)
+
+    async def _open_runtime(self, stack: AsyncExitStack) -> tuple[Services, Database]:
         stack.enter_context(self.home.lock())
         stack.callback(self.logs.close)
         launcher = self._launcher or await stack.enter_async_context(
@@ -202,41 +197,24 @@ class Host:
             from plugbay_host.cluster.placement import Cluster
 
             services.placements.append(await stack.enter_async_context(Cluster(services, fleet.plugins)))
-        self.models = Models(self.settings.llm, database, self._catalog, self._background, self._model_client)
-        stack.push_async_callback(self.models.close)
+        return services, database
 
-        api.provide(self.capabilities, Apis(self._catalog, self.settings.runtime.call_timeout))
-        component.provide(self.capabilities, self._catalog, fleet, self.settings, Audit(self.home))
-        config.provide(self.capabilities, self.settings)
-        llm.provide(self.capabilities, self.models)
-        self.chat = Chat(self.settings, database, self._catalog, self._hooks, self._events, self._background)
-        for proxy in (chat.provide, gateway.provide, message.provide, send.provide):
-            proxy(self.capabilities, self.chat)
-        self.back_ends = BackEnds(
-            self.home, self.settings, database, self.chat, self._hooks, self.models, self._background
-        )
-        provide_back_ends(
-            self.capabilities, self.back_ends, self.chat, self._catalog, services.records.grants
-        )
-        stack.push_async_callback(self.back_ends.close)
-        stack.push_async_callback(fleet.close)
-        statistics.provide(self.capabilities, database, self.models.usage, self.chat.chats)
-        self.chat.on_unconsumed = self._on_unconsumed
-        routing = self.tools, self._catalog, self._hooks, self._events
-        self.agent = Agent(self.chat, self.models, *routing, self._background, enabled=self._with_agent)
-        add_built_in_tools(self.tools, self.back_ends, self.chat.outbound)
-        frequency.provide(self.capabilities, self.agent)
-        maisaka.provide(self.capabilities, self.agent)
-        tool.provide(self.capabilities, self.tools, self.chat.chats)
-        self.declarative = Declarative(database, self._catalog, self.capabilities, self.tools, self.agent)
-
+    def _build_parts(self, services: Services, database: Database) -> None:
+        settings, catalog, background = self.settings, self._catalog, self._background
+        hooks, events, tools = self._hooks, self._events, self.tools
+        self.models = models = Models(settings.llm, database, catalog, background, self._model_client)
+        self.chat = chat = Chat(settings, database, catalog, hooks, events, background)
+        chat.on_unconsumed = self._on_unconsumed
+        self.back_ends = BackEnds(self.home, settings, database, chat, hooks, models, background)
+        self.agent = Agent(chat, models, tools, catalog, hooks, events, background, enabled=self._with_agent)
+        add_built_in_tools(tools, self.back_ends, chat.outbound)
+        self.declarative = Declarative(database, catalog, self.capabilities, tools, self.agent)
         self.key_values = KeyValues(database)
-        store.provide(self.capabilities, self.key_values)
-        self.background_work = BackgroundWork(self._catalog, database, self._background)
-
-        self.installer = Installer(fleet, services, idle=self._idle)
-        self.operations = Operations(services, database, self._catalog, fleet, self.installer, self.chat)
-        self.surface = Surface(services, database, self.capabilities, self.tools, self.operations)
+        self.background_work = BackgroundWork(catalog, database, background)
+        self.installer = Installer(self.fleet, services, idle=self._idle)
+        self.operations = Operations(services, database, catalog, self.fleet, self.installer, chat)
+        self.surface = Surface(services, database, self.capabilities, tools, self.operations)
+        provide_all(self.capabilities, self, services, database, catalog)
         for keeper in (
             services.records,
             self.logs,
@@ -251,13 +229,12 @@ class Host:
             Register(self.home),
         ):
             self.installer.on_purge.append(keeper.purge)
-        await self.installer.recover()
-        if self._idle:
-            return
+
+    async def _go_live(self, stack: AsyncExitStack) -> None:
         self._background.spawn(Watchdog(self._catalog.plugins, self.settings.limits).run())
         self.background_work.start_services()
-        await fleet.start()
-        for problem in rules_for_no_plugin(self.settings, fleet.plugins):
+        await self.fleet.start()
+        for problem in rules_for_no_plugin(self.settings, self.fleet.plugins):
             get_logger(__name__).warning(problem)
         await self._events.emit("on_start", None)
         stack.push_async_callback(self._announce_stop)
@@ -267,7 +244,7 @@ class Host:
         self.background_work.start_jobs()
         stack.callback(self.background_work.scheduler.stop)
         if self._watch:
-            await stack.enter_async_context(Watcher(self.home, fleet, self._background))
+            await stack.enter_async_context(Watcher(self.home, self.fleet, self._background))
 
     async def _announce_stop(self) -> None:
         with anyio.move_on_after(self.settings.runtime.unload_timeout):
