@@ -207,6 +207,7 @@ export const CHINESE = {
   "Plugins": "插件",
   "Policy": "策略",
   "Process": "进程",
+  "Workers": "工作节点",
   "Read a path": "读取路径",
   "Ready": "就绪",
   "Refresh": "刷新",

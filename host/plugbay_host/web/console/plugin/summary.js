@@ -60,10 +60,11 @@ function description({ description, author, origin, packages, needs_plugins }) {
   ];
 }
 
-function processFacts({ folder, pid, restarts, last_crash }) {
+function processFacts({ folder, pid, workers, restarts, last_crash }) {
   return facts([
     [t("Folder"), folder],
     [t("Process"), pid],
+    [t("Workers"), chips(workers)],
     [t("Restarts"), restarts],
     [t("Last crash"), last_crash && h("div", { class: "reason" }, last_crash)],
   ]);
