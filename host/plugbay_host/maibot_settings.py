@@ -117,7 +117,7 @@ def _llm(file: _ModelFile, left: list[str]) -> _Table:
                 left.append(f"The task {name!r} was left out: Plugbay has none of that name.")
     # Chat tasks that MaiBot's file does not list fall back on this one. The others need a model of their own.
     general = tasks.get("utils") or tasks.get("replyer")
-    unserved = {name: {"models": []} for name in ("embedding", "image_embedding", "vlm", "voice")}
+    unserved: _Table = {name: {"models": []} for name in ("embedding", "image_embedding", "vlm", "voice")}
     fallback = {"model": general["models"][0]} if general else {}
     return fallback | {"providers": providers, "models": models, "tasks": unserved | tasks}
 

@@ -102,8 +102,8 @@ async def test_a_market_that_is_down_is_not_asked_by_every_caller(plugins, monke
 
 def test_doctor_goes_on_past_damaged_records_and_a_locked_home(plugins):
     home = Home(plugins.home)
-    plugins.write(ID)
-    plugins.write("b.sound")
+    plugins.write(ID, capabilities=[])
+    plugins.write("b.sound", capabilities=[])
     (records := home.state / "installs" / ID).mkdir(parents=True)
     (records / "receipt.json").write_text("{")
     with home.lock():

@@ -44,7 +44,7 @@ def _installed_ids(context: typer.Context) -> list[str]:
     from plugbay_host.plugins.discovery import discover
 
     named = context.params.get("home") or context.find_root().params.get("home")
-    return list(discover(Home(named or os.environ.get(HOME_VARIABLE, HERE))))
+    return list(discover(Home(Path(named or os.environ.get(HOME_VARIABLE, HERE)))))
 
 
 PluginArgument = Annotated[
