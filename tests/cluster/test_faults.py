@@ -11,6 +11,8 @@ import pytest
 from command_line import running
 from kit import eventually, is_alive, log_text, need
 from machines import Machines, run, write_probe
+from plugbay_host.home import Home
+from plugbay_host.plugins.whereabouts import Register, Whereabouts
 from plugbay_sdk.errors import CallFailed
 
 LEASE = 2
@@ -163,6 +165,20 @@ async def test_the_next_host_outwaits_the_longer_lease_of_the_last(machines, plu
     assert not is_alive(old)
     turnstile.open("b")
     assert (await starting).status()["gate"].workers == ["b"]
+
+
+async def test_a_plugin_comes_home_only_once_its_worker_is_rid_of_it(machines, plugins, start):
+    machines.start_broker()
+    machines.configure(plugins, {"gate": "stateless = true"})
+    write_probe(plugins, "gate")
+    register = Register(Home(plugins.home))
+    register.save("gate", Whereabouts(keeper="a", last="a", lease=600))
+    starting = asyncio.ensure_future(start())
+    await eventually(lambda: "authentication error" in machines.log("broker"))
+    machines.start_worker("a")
+    assert (await (await starting).call_tool("gate", "where"))[1] == "home"
+    assert "Ready" in machines.log("a")
+    assert register.get("gate") == Whereabouts(keeper="a")
 
 
 def ip(words):

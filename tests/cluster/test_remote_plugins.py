@@ -172,3 +172,4 @@ def test_the_commands_show_a_remote_plugin_like_any_other(shared, plugins):
     with running(plugins.home, "--nats", shared.url) as daemon:
         assert "on a" in daemon("status").stdout
         assert "你好" in daemon("logs", "shown").stdout
+        assert "is still running" in plugbay(plugins.home, "cluster", "moved", "shown", "b", status=1).stderr

@@ -2,11 +2,13 @@
 
 import re
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from plugbay_host.cli.client import Client, NoDaemon
 from plugbay_host.cli.options import HERE, HomeOption, PluginArgument
 from plugbay_host.cli.output import print_text
 from plugbay_host.errors import PlugbayError
@@ -101,6 +103,12 @@ def moved(
 
     if plugin not in discover(own := Home(home)):
         raise PlugbayError(f"No plugin in {own.plugins} has the id {plugin!r}.")
+    with suppress(NoDaemon):
+        if Client(home).get("plugins").get(plugin, {}).get("state") in ("serving", "starting"):
+            raise PlugbayError(
+                f"{plugin} is still running, so a copy would lack what it has yet to save. "
+                f"Run `plugbay disable {shlex.quote(plugin)}`, copy its files again, and repeat this."
+            )
     Register(own).save(plugin, Whereabouts(keeper=None if to == "host" else _checked_name(to)))
     print_text(f"From its next start, {plugin} uses the files on {to}.")
 

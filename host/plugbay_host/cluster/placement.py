@@ -14,6 +14,7 @@ from plugbay_host.cluster.credentials import Credentials
 from plugbay_host.cluster.remote_runner import RemoteRunner
 from plugbay_host.cluster.roster import FENCE, Member, Roster
 from plugbay_host.errors import PlugbayError
+from plugbay_host.plugins.discovery import discover
 from plugbay_host.plugins.manifest import PYTHON, Manifest
 from plugbay_host.plugins.whereabouts import Register, Whereabouts, is_stateless, misplacement
 from plugbay_host.runtime.background import Background
@@ -100,12 +101,20 @@ class Cluster:
 
     async def _await_homecomings(self) -> None:
         """A plugin that now runs on the host must not also be live on the worker that had it."""
+        found = await asyncio.to_thread(discover, self._home)
         for plugin_id in self._register.plugin_ids():
             with suppress(PlugbayError):  # Its own start reports that.
                 known = self._register.get(plugin_id)
-                if known.last and not (known.keeper or self._settings.for_plugin(plugin_id).worker):
+                if plugin_id in found and (manifest := found[plugin_id].manifest):
+                    is_away = self.takes(manifest)
+                else:  # Its last good version may still run.
+                    is_away = bool(known.keeper or self._settings.for_plugin(plugin_id).worker)
+                if known.last and not is_away:
                     await self._outlast_earlier_lease(known)
-                    await self._register.purge(plugin_id)
+                    if known.keeper:
+                        self._register.save(plugin_id, Whereabouts(keeper=known.keeper, disk=known.disk))
+                    else:
+                        await self._register.purge(plugin_id)
 
     async def _outlast_earlier_lease(self, known: Whereabouts) -> None:
         """A worker that is cut off may still run what an earlier host gave it, on that host's terms."""
