@@ -18,7 +18,7 @@ class Side:
     def __init__(self):
         self.link = Link(self, "subject", "session", lambda *_: None)
         self.tunnel = Tunnel(self.link, 1, self, 4 << 20)
-        self.wire, self.messages, self.full = bytearray(), [], False
+        self.wire, self.messages, self.full = [], [], False
         self.sending = asyncio.ensure_future(self.link.run())
 
     async def publish(self, subject, data):
@@ -26,7 +26,7 @@ class Side:
         self.other.link.receive(*msgpack.unpackb(data)[1:])
 
     def on_wire(self, data):
-        self.wire += data
+        self.wire.append(data)
 
     def on_message(self, kind, value):
         self.messages.append(value)
@@ -43,7 +43,7 @@ async def sides():
     assert near.sending.cancel() and far.sending.cancel()
 
 
-async def test_everything_arrives_in_order_but_only_a_window_while_paused(sides):
+async def test_everything_arrives_whole_and_in_order_but_only_a_window_while_paused(sides):
     near, far = sides
     chance = random.Random(1)
     pieces = [chance.randbytes(chance.choice([1, 100, 98_304, 98_305, 700_000])) for _ in range(60)]
@@ -53,11 +53,11 @@ async def test_everything_arrives_in_order_but_only_a_window_while_paused(sides)
         near.tunnel.tell(Kind.FILE, piece)
     near.tunnel.signal(Kind.KILL)
     await eventually(lambda: None in far.messages)
-    assert near.full and len(far.wire) < 2 * WINDOW
+    assert near.full and sum(map(len, far.wire)) < 2 * WINDOW
 
     far.tunnel.resume()
     await eventually(lambda: len(far.messages) > len(pieces))
-    assert far.wire == b"".join(pieces) and list(filter(None, far.messages)) == pieces and not near.full
+    assert far.wire == pieces and list(filter(None, far.messages)) == pieces and not near.full
 
 
 async def test_a_gap_or_a_repeat_delivers_nothing(sides):
