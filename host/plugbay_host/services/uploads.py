@@ -11,6 +11,7 @@ from pathlib import Path
 
 import anyio
 
+from plugbay_host.beneath import OPEN_FOLDER
 from plugbay_host.errors import PlugbayError
 from plugbay_host.home import Home
 from plugbay_host.services.pictures import picture_format
@@ -79,7 +80,7 @@ class Uploads:
         with suppress(FileExistsError):
             folder.mkdir(parents=True)
         with ExitStack() as stack:
-            parent = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+            parent = os.open(folder, OPEN_FOLDER)
             stack.callback(os.close, parent)
             # A copy, because the data folder may be on another file system.
             created = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=parent)

@@ -1,9 +1,11 @@
 """What the declarations share."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Protocol, TypeVar
+from typing import Annotated, Protocol, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field
+
+from plugbay_host.plugins.json_object import JsonObject
 
 Id = Annotated[str, Field(min_length=1, max_length=64, pattern=r"^[\w-]+$")]
 Brief = Annotated[str, Field(max_length=200)]
@@ -13,21 +15,8 @@ Words = Annotated[
 ]
 
 
-class Spec(BaseModel):
-    model_config = ConfigDict(
-        defer_build=True,
-        extra="allow",
-        str_strip_whitespace=True,
-        coerce_numbers_to_str=True,
-        populate_by_name=True,
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _null_is_absent(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            raise ValueError("should be an object, in { }")
-        return {key: value for key, value in data.items() if value is not None}
+class Spec(JsonObject):
+    model_config = ConfigDict(defer_build=True, str_strip_whitespace=True, populate_by_name=True)
 
 
 class _Identified(Protocol):
