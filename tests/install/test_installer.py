@@ -234,7 +234,7 @@ async def test_purge_stops_the_runner_first_and_reports_what_is_left(
     assert list(plugins.home.rglob(f"*{ID}*")) == []
 
 
-@pytest.mark.parametrize("sign", ["config.toml", "__pycache__/plugin.pyc", "zipped"])
+@pytest.mark.parametrize("sign", ["__pycache__/plugin.pyc", "zipped"])
 async def test_what_a_used_copy_brings_is_data(start, plugins, releases, install, sign):
     written = {"scores.json": "played", "data/notes.txt": "mine"}
     make = releases.zip if sign == "zipped" else releases.folder
@@ -248,3 +248,10 @@ async def test_what_a_used_copy_brings_is_data(start, plugins, releases, install
     assert await host.call_tool(ID, "version") == "2.0"
     await host.installer.uninstall(ID)
     assert {name: (folder / name).read_text() for name in written} == written
+
+
+async def test_a_shipped_config_does_not_keep_assets_from_being_upgraded(start, plugins, releases, install):
+    host = await start()
+    for version in ("1.0", "2.0"):
+        await install(host, releases.folder(version, files={"config.toml": "", "card.html": version}))
+    assert (plugins.folder(ID) / "card.html").read_text() == "2.0"

@@ -1,8 +1,8 @@
 import asyncio
 
 import pytest
-from kit import eventually
 
+from kit import eventually
 from plugbay_host import Host, ReloadFailed
 from plugbay_sdk.capabilities.knowledge import KnowledgeSearch
 
@@ -108,3 +108,13 @@ async def test_a_dependant_that_was_still_starting_stops_with_its_dependency(plu
     await host.disable("a.base")
     turnstile.open("up")
     await eventually(lambda: states(host)["b.top"] == "inactive")
+
+
+async def test_a_fault_of_the_hosts_own_fails_the_load_and_hangs_nothing(plugins, start):
+    plugins.write("a.good")
+    host = await start()
+    await host.disable("a.good")
+    host._catalog.checks.append(lambda candidate: 1 / 0)
+    with pytest.raises(ReloadFailed, match="division by zero"):
+        await host.enable("a.good")
+    assert states(host) == {"a.good": "failed"}

@@ -6,6 +6,7 @@ from contextlib import suppress
 from time import monotonic
 
 from plugbay_host.errors import ReloadFailed
+from plugbay_host.logs import get_logger
 from plugbay_host.plugins.config_file import ConfigError
 from plugbay_host.runtime import crashes, lifecycle
 from plugbay_host.runtime.generation import Generation, Phase
@@ -41,7 +42,9 @@ class Recovery:
             await self._loader.stop(why.state, why.reason)
             fix = f"Run `plugbay enable {plugin_id}`." if why.state is State.DISABLED else why.reason
             raise ReloadFailed(f"{plugin_id} is {why.state}. {fix}") from None
-        except lifecycle.FAILURES as error:
+        except Exception as error:
+            if not isinstance(error, lifecycle.FAILURES):  # Our own fault, which must not leave it starting.
+                get_logger(__name__).exception("A load failed inside the host", plugin=plugin_id)
             self.awaits_config = _is_about_config(error)
             number = self._record.generation if self._record.generation > last_number else None
             self._services.records.timeline.add(plugin_id, "load_failed", number, lifecycle.describe(error))

@@ -47,7 +47,7 @@ class Slot:
                 await candidate.end()
                 candidate = await prepare()
             await self._hand_over(self.current, candidate)
-        except lifecycle.FAILURES:
+        except Exception:
             await candidate.end()
             await self._roll_back()
             raise

@@ -14,7 +14,6 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from plugbay_host.plugins.config_file import CONFIG_NAME
 from plugbay_host.plugins.install.tree import InstallError
 from plugbay_host.plugins.snapshot import MAX_DEPTH
 
@@ -23,7 +22,9 @@ MAX_UNPACKED_BYTES = 512 * 2**20
 MAX_FILES = 20_000
 
 _BYTECODE = "__pycache__"
-_SIGNS_OF_USE = (_BYTECODE, CONFIG_NAME, "../../.plugbay", "../../config/bot_config.toml")
+# A config.toml is no sign: half of all plugins ship one.
+_COMPILED_ENTRY = f"{_BYTECODE}/plugin."
+_HOMES = ("../../.plugbay", "../../config/bot_config.toml")
 _LITTER = {"__MACOSX", ".DS_Store", "Thumbs.db", _BYTECODE, ".git", ".venv", ".plugbay"}
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:")
 _ENCRYPTED_FLAG, _UTF8_FLAG = 0x1, 0x800
@@ -55,7 +56,7 @@ def unpack_zip(path: Path, into: Path, label: str) -> bool:
     try:
         with _ZipBytes(path) as file, zipfile.ZipFile(file) as archive:
             _copy(_zip_members(archive, label), into, label)
-            return any(_BYTECODE in name for name in archive.namelist())
+            return any(_COMPILED_ENTRY in name for name in archive.namelist())
     except _DAMAGE as error:
         raise InstallError(f"{label}: cannot be read as a zip: {error}. Get it or pack it again.") from None
 
@@ -63,7 +64,7 @@ def unpack_zip(path: Path, into: Path, label: str) -> bool:
 def copy_folder(folder: Path, into: Path) -> bool:
     """Returns whether the plugin has been run there, or lies in a bot's home."""
     _copy(_folder_members(folder, folder), into, str(folder))
-    return any((folder / sign).exists() for sign in _SIGNS_OF_USE)
+    return any(folder.glob(f"{_COMPILED_ENTRY}*")) or any((folder / home).exists() for home in _HOMES)
 
 
 def _zip_members(archive: zipfile.ZipFile, label: str) -> Iterator[_Member]:
