@@ -154,6 +154,21 @@ async def test_config_is_passed_as_variables_and_a_change_makes_a_new_container(
     await eventually(lambda: "--network" in (host.status()[ID].error or ""))
 
 
+async def test_it_gets_no_more_than_the_operator_allows(start, plugins, tmp_path, monkeypatch):
+    monkeypatch.setenv("ftp_proxy", "http://proxy.invalid")
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    plugins.settings("[containers]\nmemory_mb = 100\npids = 50")
+    host, greedy = await start(), {"memory": "1.5G", "pidsLimit": 10**6}
+    await install(host, write_example(tmp_path / "tally", code=LOOK, resources=greedy))
+
+    limits = the_container()["HostConfig"]
+    assert (limits["Memory"], limits["PidsLimit"]) == (100 << 20, 50)
+    memory, pids = host.status()[ID].warnings
+    assert "containers.memory_mb" in memory and "containers.pids" in pids
+    variables = (await look(host))["env"]
+    assert "ftp_proxy" not in variables and variables["NO_PROXY"] == "127.0.0.1"
+
+
 async def test_a_container_that_dies_or_turns_unhealthy_is_restarted(start, plugins, tmp_path):
     plugins.settings(f'containers.build_args.BASE = "{BASE}"')
     host, fields = await start(), {"healthcheck": {"intervalMs": 100}, "build": {"args": {"BASE": "scratch"}}}

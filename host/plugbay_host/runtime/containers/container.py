@@ -9,13 +9,14 @@ from pathlib import Path, PurePosixPath
 from typing import Final
 
 import anyio
-import httpx
+import httpx2
 
 from plugbay_host.beneath import folder_beneath
 from plugbay_host.errors import PlugbayError
 from plugbay_host.plugins.container_spec import DATA_PATH, ContainerSpec, Healthcheck
 from plugbay_host.runtime.containers.depot import Depot
 from plugbay_host.runtime.containers.engine import Engine, EngineFailed, Tail
+from plugbay_host.runtime.containers.limits import limit_options
 from plugbay_host.runtime.output import Sink
 
 _LOOPBACK: Final = "127.0.0.1"
@@ -35,7 +36,7 @@ class Blueprint:
 
     def options(self, folder: Path) -> Iterator[str]:
         """Each is one `--name=value`, so no value can be taken for an option."""
-        spec, settings = self.spec, self.depot.settings
+        spec = self.spec
         yield from (f"--label={self.depot.label}", f"--label=plugbay.plugin={spec.id}")
         # The host keeps the output and gives the time to stop, so removal need not wait.
         yield from ("--pull=never", "--log-driver=none", "--stop-timeout=0")
@@ -55,17 +56,13 @@ class Blueprint:
             unasked = {"NET_RAW", "NET_BIND_SERVICE"}.difference(spec.permissions.cap_add)
             yield from (f"--cap-drop={name}" for name in sorted({"MKNOD", *unasked}))
             yield from (f"--cap-add={name}" for name in spec.permissions.cap_add)
-
-        yield f"--memory={spec.resources.memory or f'{settings.memory_mb}m'}"
-        yield f"--pids-limit={spec.resources.pids_limit or settings.pids}"
-        if cpus := spec.resources.cpus:  # Docker refuses more than the machine has.
-            yield f"--cpus={min(cpus, os.cpu_count() or 1):.2f}"
+        yield from limit_options(spec.resources, self.depot.settings)
 
 
 class Container:
     """Make one with `running`."""
 
-    def __init__(self, blueprint: Blueprint, name: str, http: httpx.AsyncClient) -> None:
+    def __init__(self, blueprint: Blueprint, name: str, http: httpx2.AsyncClient) -> None:
         self.origin = ""
         self._engine, self._spec = blueprint.engine, blueprint.spec
         self._grace = blueprint.depot.settings.stop_timeout
@@ -112,7 +109,7 @@ class Container:
         try:
             with anyio.fail_after(_FILE_TIMEOUT):
                 async with self._http.stream("GET", self.origin + path) as answer:
-                    if answer.status_code == httpx.codes.NOT_FOUND:
+                    if answer.status_code == httpx2.codes.NOT_FOUND:
                         raise FileNotFoundError(path)
                     if not answer.is_success:
                         raise PlugbayError(f"Its container answered {answer.status_code} for {path}.")
@@ -120,7 +117,7 @@ class Container:
                         content += chunk
                         if len(content) > limit:
                             raise PlugbayError(f"{path} is larger than {limit:,} bytes. Make it smaller.")
-        except (httpx.HTTPError, TimeoutError):
+        except (httpx2.HTTPError, TimeoutError):
             raise PlugbayError(f"Its container did not answer for {path}.") from None
         return bytes(content)
 
@@ -141,7 +138,7 @@ class Container:
     async def _probe(self) -> str:
         """What is wrong, or nothing. A plugin that declares no health check only has to answer."""
         path = self._health.path
-        with suppress(httpx.HTTPError), anyio.move_on_after(self._health.timeout_ms / 1000):
+        with suppress(httpx2.HTTPError), anyio.move_on_after(self._health.timeout_ms / 1000):
             async with self._http.stream("GET", self.origin + path) as answer:
                 is_well = answer.is_success or self._spec.healthcheck is None
                 return "" if is_well else f"GET {path} answered {answer.status_code}"
@@ -167,7 +164,7 @@ async def running(blueprint: Blueprint, folder: Path, role: str) -> AsyncIterato
     # Cut short, it could leave a container that nobody knows of. So it is a task, and is waited for.
     created = asyncio.create_task(engine.ask(*words, variables=blueprint.variables))
     # It speaks only plain HTTP, to loopback: no proxy, and no certificates to load.
-    http = httpx.AsyncClient(
+    http = httpx2.AsyncClient(
         trust_env=False, verify=False, timeout=None, headers={"Accept-Encoding": "identity"}
     )
     container = None

@@ -15,6 +15,7 @@ import anyio
 import psutil
 
 from plugbay_host.errors import PlugbayError
+from plugbay_host.plugins.system_paths import passed_variables
 from plugbay_host.runtime.output import OutputPipe, Sink
 from plugbay_runner import system
 
@@ -39,7 +40,7 @@ class Engine:
             done = await anyio.run_process(
                 [self._program, *words],
                 stdin=subprocess.DEVNULL,
-                env={**os.environ, **variables},
+                env={**_environment(), **variables},
                 check=False,
                 start_new_session=True,
             )
@@ -64,7 +65,7 @@ class Engine:
                     stdout=pipes[0].writer,
                     stderr=pipes[1].writer,
                     # In its default format, Podman ignores a Dockerfile's SHELL.
-                    env={**os.environ, "BUILDAH_FORMAT": "docker"},
+                    env={**_environment(), "BUILDAH_FORMAT": "docker"},
                     start_new_session=True,
                 )
             try:
@@ -94,6 +95,12 @@ class Engine:
         if found := await self.ask("ps", "--all", "--quiet", f"--filter=label={label}"):
             await self.ask("rm", "--force", "--volumes", *found)
         return len(found)
+
+
+def _environment() -> dict[str, str]:
+    """Podman copies its proxy variables into containers and builds, so it has only those a runner gets."""
+    others = {name: value for name, value in os.environ.items() if not name.upper().endswith("_PROXY")}
+    return others | passed_variables()
 
 
 def _kill_step(engine_pid: int) -> bool:

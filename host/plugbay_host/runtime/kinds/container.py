@@ -26,6 +26,7 @@ from plugbay_host.runtime.containers import page
 from plugbay_host.runtime.containers.build import provide_image
 from plugbay_host.runtime.containers.container import Blueprint, Container, running
 from plugbay_host.runtime.containers.engine import Engine
+from plugbay_host.runtime.containers.limits import shortfalls
 from plugbay_host.runtime.kinds.in_host import Declaration, InHostRunner
 from plugbay_host.runtime.kinds.mcp_client import McpTools
 from plugbay_host.runtime.kinds.mcp_links import http_link
@@ -47,6 +48,8 @@ async def launch(start: Start) -> InHostRunner:
         raise PlugbayError(
             f"a container is reached over its network, which is off. Run `plugbay allow {spec.id} --network`"
         )
+    for warning in shortfalls(spec.resources, services.settings.containers):
+        generation.warn(warning)
     engine = await services.depot.engine()
     return ContainerRunner(start, spec, engine, await provide_image(start, engine, spec.build))
 
