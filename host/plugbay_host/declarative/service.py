@@ -11,7 +11,8 @@ from plugbay_host.declarative.sources import Sources
 from plugbay_host.declarative.subscriptions import Subscriptions
 from plugbay_host.declarative.voices import Voices
 from plugbay_host.declarative.workflows import Workflows
-from plugbay_host.plugins.declared.skills import Skill, read_skills
+from plugbay_host.plugins.declared.contents import declared_in, skills_of
+from plugbay_host.plugins.declared.skills import Skill
 from plugbay_host.plugins.declared.specs import Declared, doubts
 from plugbay_host.plugins.manifest import MANIFEST_NAME
 from plugbay_host.routing.catalog import Catalog
@@ -45,15 +46,13 @@ class Declarative:
     async def _declare(self, candidate: Generation) -> None:
         snapshot, manifest = candidate.snapshot, candidate.manifest
         path = snapshot.folder / manifest.file
-        for declared in (spec for spec in manifest.specs.values() if isinstance(spec, Declared)):
+        for declared in declared_in(manifest):
             for field, capability in declared.needs():
                 if capability not in manifest.capabilities:
                     raise BadDeclaration(f"{path}: {field}: needs {capability!r}. Add it to `capabilities`")
             for doubt in doubts(declared) if manifest.file == MANIFEST_NAME else ():
                 candidate.warn(f"{path}: {doubt}")
-            # Where a SKILL.md is the manifest, the snapshot keeps it as that.
-            files = snapshot.sources | {manifest.file: snapshot.manifest_data or b""}
-            skills = await asyncio.to_thread(read_skills, declared.skills, files, snapshot.folder)
+            skills = await asyncio.to_thread(skills_of, snapshot, declared)
             try:
                 for each in self._components(candidate, declared, skills):
                     if candidate.components.setdefault(each.key, each) is not each:
