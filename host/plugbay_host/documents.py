@@ -69,7 +69,7 @@ def field_problems(error: ValidationError) -> str:
     )
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
+def suggest(word: str, known: Iterable[str], otherwise: str = "Remove it.") -> str:
     by_lower_case = {name.lower(): name for name in known}
     nearest = get_close_matches(word[:100].lower(), by_lower_case, n=1)
-    return f"Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else "Remove it."
+    return f"Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else otherwise

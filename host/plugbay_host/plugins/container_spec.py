@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Annotated, Any, Final, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
 from plugbay_host.documents import suggest
 from plugbay_host.plugins import privileges
-from plugbay_host.plugins.manifest import checked_id
+from plugbay_host.plugins.json_object import JsonObject
+from plugbay_host.plugins.manifest import Locality, checked_id
 from plugbay_host.settings.containers import BuildArguments
 
 DATA_PATH: Final = "/data"
@@ -45,17 +46,8 @@ _PackagePath = Annotated[_Text, AfterValidator(_inside_package)]
 _UrlPath = Annotated[str, _shaped(r"/[!-~]*", 'a path that starts with "/", without spaces')]
 
 
-class _Part(BaseModel):
-    model_config = ConfigDict(
-        alias_generator=to_camel, extra="allow", coerce_numbers_to_str=True, allow_inf_nan=False
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _null_is_absent(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            raise ValueError("should be an object, in { }")
-        return {key: value for key, value in data.items() if value is not None}
+class _Part(JsonObject):
+    model_config = ConfigDict(alias_generator=to_camel, allow_inf_nan=False)
 
     def unknown_keys(self) -> Iterator[str]:
         fields = {field.alias or name: name for name, field in type(self).model_fields.items()}
@@ -212,7 +204,7 @@ class ContainerSpec(_Part):
     build: Build
     mcp: Mcp
     permissions: Permissions
-    locality: Literal["any", "local-only", "remote-only"]
+    locality: Locality
     config: list[Setting] = Field(default=[], max_length=200)
     resources: Resources = Resources()
     healthcheck: Healthcheck | None = None

@@ -11,11 +11,12 @@ from typing import Annotated, Any, Literal
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from plugbay_host.documents import MAX_REPORTED, decode, field_problems, suggest
 from plugbay_host.errors import PlugbayError
 from plugbay_host.files import UnreadableFile, read_file
+from plugbay_host.plugins.json_object import JsonObject
 from plugbay_sdk.capabilities import CAPABILITIES
 
 MANIFEST_NAME = "_manifest.json"
@@ -73,15 +74,8 @@ class Manifest:
     specs: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
-class _Entry(BaseModel):
-    model_config = ConfigDict(extra="allow", str_strip_whitespace=True, coerce_numbers_to_str=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _null_is_absent(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            raise ValueError("should be an object, in { }")
-        return {key: value for key, value in data.items() if value is not None}
+class _Entry(JsonObject):
+    model_config = ConfigDict(str_strip_whitespace=True)
 
 
 class _Dependency(_Entry):

@@ -1,12 +1,12 @@
 """Fires a hook point: blocking handlers in turn, each seeing the last one's changes, then observers."""
 
-import difflib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any, Final
 
+from plugbay_host.documents import suggest
 from plugbay_host.errors import PlugbayError
 from plugbay_host.routing.catalog import Catalog, Derived
 from plugbay_host.routing.guards import Guards, is_guard, setting
@@ -190,5 +190,4 @@ class Hooks:
                 candidate.warn(f"{name} cannot be aborted, so it goes on if {handler.name!r} fails.")
 
     def _hint(self, name: str) -> str:
-        near = difflib.get_close_matches(name, self.points, n=1)
-        return f" Did you mean {near[0]!r}?" if near else ""
+        return f" {suggest(name, self.points, '')}".rstrip()

@@ -21,5 +21,5 @@ class ContainerSettings(Table):
     build_args: BuildArguments = Field(default={}, description="These outrank a plugin's `build.args`.")
     build_timeout: Seconds = Field(default=1800.0, description="Time for one build.")
     stop_timeout: NonNegativeInt = Field(default=3, description="Seconds between SIGTERM and SIGKILL.")
-    memory_mb: PositiveInt = Field(default=1024, description="For a plugin that sets no `resources.memory`.")
-    pids: PositiveInt = Field(default=512, description="For a plugin that sets no `resources.pidsLimit`.")
+    memory_mb: PositiveInt = Field(default=1024, description="The most that one container gets.")
+    pids: PositiveInt = Field(default=512, description="The most processes in one container.")
