@@ -92,7 +92,8 @@ def _system_trees() -> Iterable[str | Path]:
     for folder, names in _SYSTEM.items():
         for name in names.split():
             yield from glob.glob(f"{folder}/{name}")  # noqa: PTH207
-    yield from (sys.executable, Path(os.__file__).parent, *map(os.path.expanduser, _USER_FONTS))
+    yield from (sys.executable, Path(os.__file__).parent)
+    yield from map(os.path.expanduser, _USER_FONTS)
     yield from (_location(name).parent for name in RUNNER_LIBRARIES if find_spec(name))
     yield from filter(None, map(os.environ.get, (*_CERTIFICATES, "TZDIR")))
     for variable in ("PATH", "LD_LIBRARY_PATH"):

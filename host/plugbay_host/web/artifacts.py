@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException, Response
 from plugbay_host.services.artifacts import Listing
 from plugbay_host.web.auditing import Audited
 from plugbay_host.web.dependencies import KnownPlugin, RunningHost
-from plugbay_host.web.responses import Empty, Json
+from plugbay_host.web.responses import FILE_CONTENT, Empty, Json
 
 router = APIRouter(prefix="/plugins/{plugin}/artifacts", tags=["artifacts"])
 
@@ -22,7 +22,7 @@ async def list_artifacts(host: RunningHost, plugin: KnownPlugin) -> Json:
     return Json(await host.surface.artifacts.listing(plugin))
 
 
-@router.get("/{path:path}", response_class=Response, responses={200: {"content": {_Download.media_type: {}}}})
+@router.get("/{path:path}", response_class=Response, responses={200: {"content": FILE_CONTENT}})
 async def download_artifact(host: RunningHost, plugin: KnownPlugin, path: str) -> Response:
     """Always as an attachment of no particular type, so that no browser opens it here."""
     try:

@@ -20,13 +20,9 @@ _BEYOND_JSON: dict[Any, Callable[[Any], Any]] = {
 }
 
 
+FILE_CONTENT = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 # The `openapi_extra` of a route whose body is a file.
-FILE_BODY: dict[str, Any] = {
-    "requestBody": {
-        "required": True,
-        "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
-    }
-}
+FILE_BODY: dict[str, Any] = {"requestBody": {"required": True, "content": FILE_CONTENT}}
 
 
 class Empty(BaseModel):

@@ -104,7 +104,7 @@ class Uv:
         """Unpack source packages in `folder`/cache, up to the first that must run to tell its needs."""
         command = self._command(requirements, folder / "target", [wheels])
         command += [*self._options, "--dry-run", "--cache-dir", folder / "cache"]
-        needed = (self._program, requirements, *self._folders, *self._index.files)
+        needed: list[str | Path] = [self._program, requirements, *self._folders, *self._index.files]
         policy = policy._replace(
             read=[*policy.read, *map(os.path.realpath, needed)],
             # With this, no Python starts but the isolated one that uv questions, and so no build does.
