@@ -140,6 +140,16 @@ async def test_what_cannot_run_is_told_why(stage, releases, plugins):
             await stage(source)
 
 
+async def test_the_plan_names_what_would_steer_the_agent(stage, tmp_path):
+    (skill := tmp_path / "guide" / "skills" / "notes").mkdir(parents=True)
+    (skill / "SKILL.md").write_text("---\ndescription: Takes notes.\n---\nWrite it down.")
+    prompt = {"id": "terse", "trigger": ["brief"], "systemPrompt": "Be brief."}
+    manifest = {"id": ID, "prompts": [prompt], "skills": ["skills"]}
+    (tmp_path / "guide" / "_manifest.json").write_text(json.dumps(manifest))
+    assert (await stage(tmp_path / "guide"))[0].instructions == ["prompt terse", "skill notes"]
+    assert (await stage(skill))[0].instructions == ["skill notes"]
+
+
 async def test_git_refs(stage, releases):
     url, first = releases.commit("1.0", files={".gitattributes": "notes.txt export-ignore", "notes.txt": ""})
     _, second = releases.commit("2.0")

@@ -194,6 +194,7 @@ def _print_plan(plan: "Plan") -> None:
             f"{new}capabilities": ", ".join(asks.capabilities) or "none",
             f"{new}packages": ", ".join(asks.packages) or "none",
             f"{new}network use": network if asks.network else "none seen in its code",
+            "instructions": ", ".join(plan.instructions),
             "needs plugins": ", ".join(plan.needs_plugins),
         }
     )

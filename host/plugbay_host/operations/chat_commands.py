@@ -118,6 +118,7 @@ class ChatCommands:
             f"Capabilities: {', '.join(plan.asks.capabilities) or 'none'}",
             f"Packages: {', '.join(plan.asks.packages) or 'none'}",
             f"Network use: {(', '.join(plan.hosts) or 'yes') if plan.asks.network else 'none seen'}",
+            *([f"Instructions for the agent: {', '.join(plan.instructions)}"] if plan.instructions else []),
             *(f"It asks {privilege}." for privilege in described(plan.asks.privileges)),
             *(f"Warning: {warning}" for warning in plan.warnings),
             "Send /plugin confirm within the hour to install it.",

@@ -20,6 +20,7 @@ from pydantic import BaseModel
 from plugbay_host.errors import PlugbayError, UnknownPlugin
 from plugbay_host.home import Home
 from plugbay_host.plugins.config_file import CONFIG_NAME
+from plugbay_host.plugins.declared.contents import instructions_in
 from plugbay_host.plugins.discovery import Found, discover, is_code, is_plugin_folder, is_reserved
 from plugbay_host.plugins.environments import Environments, Needs, Progress, requirements_of
 from plugbay_host.plugins.install.asks import asks_of, beyond, hosts_named
@@ -55,6 +56,8 @@ class Plan(BaseModel):
     asks: Asks
     # The hosts that its source names. It may reach others.
     hosts: list[str]
+    # The prompts, personas and skills with which it would steer the agent.
+    instructions: list[str]
     needs_plugins: list[str]
     # The version that is installed now, if one is.
     replaces: str | None
@@ -182,6 +185,7 @@ class Staging:
         try:
             snapshot = take_snapshot(files)
             needs = requirements_of(snapshot)
+            instructions = list(instructions_in(snapshot))
             require_runnable(snapshot.manifest, snapshot.sources, self._containers)
         except PlugbayError as error:
             raise InstallError(str(error).replace(str(files), origin.source)) from None
@@ -225,6 +229,7 @@ class Staging:
             origin=origin,
             asks=asks,
             hosts=hosts_named(snapshot) if asks.network else [],
+            instructions=instructions,
             needs_plugins=sorted(manifest.plugin_dependencies),
             replaces=_version(installed, previous) if installed else None,
             new=beyond(asks, _agreed(installed, previous).model_copy(update={"privileges": privileges})),

@@ -160,6 +160,7 @@ export const CHINESE = {
   "Model providers": "模型提供方",
   "Name": "名称",
   "Needs attention": "需要处理",
+  "Instructions for the agent": "给智能体的指令",
   "Needs plugins": "依赖插件",
   "Network": "网络",
   "Never": "从不",

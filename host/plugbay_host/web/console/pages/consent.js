@@ -42,7 +42,7 @@ export async function consent(plan) {
   location.hash = pluginLink(installed.id);
 }
 
-function describe({ id, origin, asks, new: added, replaces, hosts, needs_plugins }) {
+function describe({ id, origin, asks, new: added, replaces, hosts, instructions, needs_plugins }) {
   const marked = (kind) => {
     const old = asks[kind].filter((each) => !replaces || !added[kind].includes(each));
     const fresh =
@@ -66,6 +66,7 @@ function describe({ id, origin, asks, new: added, replaces, hosts, needs_plugins
     [t("Capabilities"), marked("capabilities")],
     [t("Packages"), marked("packages")],
     [t("Network"), network],
+    ...(instructions.length ? [[t("Instructions for the agent"), chips(instructions)]] : []),
     [t("Needs plugins"), chips(needs_plugins)],
   ]);
 }
