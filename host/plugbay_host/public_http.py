@@ -17,7 +17,7 @@ import anyio
 from plugbay_host.errors import PlugbayError
 
 if TYPE_CHECKING:
-    import httpx
+    import httpx2
 
 Networks = Sequence[IPv4Network | IPv6Network]
 
@@ -73,16 +73,16 @@ async def fetch_public(
 ) -> Fetched:
     """Any status is an answer. Raises FetchFailed. Proxies are not used: they resolve names themselves."""
     tls = await anyio.to_thread.run_sync(_tls)
-    import httpx
+    import httpx2
 
     sent = {**_end_to_end(headers or {}), "accept-encoding": "identity"}
     try:
         with anyio.fail_after(timeout):
-            target = httpx.URL(url)
+            target = httpx2.URL(url)
             for _ in range(MAX_REDIRECTS + 1):
                 if https_only and target.scheme != "https":
                     raise NotPublic(f"{str(target)[:200]} is not an https URL.")
-                request = httpx.Request(method, target, headers=sent, content=body)
+                request = httpx2.Request(method, target, headers=sent, content=body)
                 answer = await _exchange(request, tls, max_bytes, also_allow)
                 if answer.status not in (301, 302, 303, 307, 308) or "location" not in answer.headers:
                     return answer
@@ -94,7 +94,7 @@ async def fetch_public(
                     sent = {name: sent[name] for name in sent.keys() - {"authorization", "cookie"}}
     except TimeoutError:
         raise FetchFailed(f"{url[:200]} did not answer within {timeout:g} s.") from None
-    except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, OverflowError) as error:
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, OverflowError) as error:
         raise FetchFailed(f"{url[:200]} cannot be fetched: {str(error) or type(error).__name__}.") from None
     raise FetchFailed(f"{url[:200]} redirects more than {MAX_REDIRECTS} times.")
 
@@ -107,27 +107,27 @@ def _turns_into_get(method: str, status: int) -> bool:
 @cache
 def _tls() -> ssl.SSLContext:
     """Both the import and the certificates are slow to load."""
-    import httpx
+    import httpx2
 
-    return httpx.create_ssl_context()
+    return httpx2.create_ssl_context()
 
 
 async def _exchange(
-    request: "httpx.Request", tls: ssl.SSLContext, max_bytes: int, also_allow: Networks
+    request: "httpx2.Request", tls: ssl.SSLContext, max_bytes: int, also_allow: Networks
 ) -> Fetched:
-    import httpx
+    import httpx2
 
     url = request.url
     addresses = await _addresses(url, also_allow)
     # The Host header and the certificate check keep the name.
     request.extensions = {"sni_hostname": url.raw_host.decode(), "timeout": {"connect": 5.0}}
-    async with httpx.AsyncHTTPTransport(verify=tls) as transport:
+    async with httpx2.AsyncHTTPTransport(verify=tls) as transport:
         for address in addresses:
             request.url = url.copy_with(host=address)
             try:
                 response = await transport.handle_async_request(request)
                 break
-            except (httpx.ConnectError, httpx.ConnectTimeout):
+            except (httpx2.ConnectError, httpx2.ConnectTimeout):
                 if address == addresses[-1]:
                     raise
         # Stacked or stronger codings could unpack one chunk into gigabytes.
@@ -141,7 +141,7 @@ async def _exchange(
         return Fetched(str(url), response.status_code, _end_to_end(response.headers), bytes(body))
 
 
-async def _addresses(url: "httpx.URL", also_allow: Networks) -> list[str]:
+async def _addresses(url: "httpx2.URL", also_allow: Networks) -> list[str]:
     if url.scheme not in ("http", "https") or not url.host:
         raise NotPublic(f"{str(url)[:200]} is not an http or https URL.")
     found = await anyio.getaddrinfo(url.raw_host, None, type=socket.SOCK_STREAM)

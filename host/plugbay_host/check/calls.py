@@ -2,11 +2,11 @@
 
 import ast
 from collections.abc import Iterable, Iterator
-from difflib import get_close_matches
 from functools import cache
 
 from plugbay_host.check.code import Code
 from plugbay_host.check.report import Problem
+from plugbay_host.documents import suggest
 from plugbay_host.plugins.manifest import MANIFEST_NAME
 from plugbay_sdk import PluginContext
 from plugbay_sdk.capabilities import CAPABILITIES
@@ -83,8 +83,7 @@ def _probed_names(code: Code) -> set[str]:
 
 
 def _hint(word: str, known: Iterable[str]) -> str:
-    near = get_close_matches(word[:100], list(known), n=1)
-    return f" Did you mean {near[0]!r}?" if near else ""
+    return f" {suggest(word, known, '')}".rstrip()
 
 
 @cache

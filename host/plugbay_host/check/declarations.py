@@ -4,11 +4,11 @@ import ast
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from difflib import get_close_matches
 from pathlib import Path
 
 from plugbay_host.check.code import Code
 from plugbay_host.check.report import Problem, Severity
+from plugbay_host.documents import suggest
 from plugbay_host.plugins.config_file import CONFIG_NAME
 from plugbay_host.plugins.manifest import CLAIMED_VERSIONS
 from plugbay_host.routing.patterns import THREAD_SECONDS, BadPattern, Pattern
@@ -59,8 +59,7 @@ def _never_given(code: Code, handlers: set[str]) -> Iterator[Problem]:
                 required = takes.args[1 : len(takes.args) - len(takes.defaults)]
                 required += [a for a, has in zip(takes.kwonlyargs, takes.kw_defaults, strict=True) if not has]
                 for name in (each.arg for each in required if each.arg not in given):
-                    close = get_close_matches(name, given, 1)
-                    fix = f"Did you mean {close[0]!r}?" if close else "Its groups are in `matched_groups`."
+                    fix = suggest(name, given, "Its groups are in `matched_groups`.")
                     message = f"{node.name} needs {name!r}, which no command is given. {fix}"
                     yield Problem("warning", "call", message, file, node.lineno)
 

@@ -18,7 +18,8 @@ from plugbay_host.declarative.feed import Item, read_feed
 from plugbay_host.declarative.subscriptions import Subscriptions
 from plugbay_host.documents import suggest
 from plugbay_host.errors import PlugbayError
-from plugbay_host.plugins.declared.specs import Declared, Source
+from plugbay_host.plugins.declared.contents import declared_in
+from plugbay_host.plugins.declared.specs import Source
 from plugbay_host.plugins.declared.templates import look_up
 from plugbay_host.routing.catalog import Catalog
 from plugbay_host.routing.tool_results import read_result
@@ -88,9 +89,7 @@ class Sources:
     def _hide_tools(self) -> None:
         """A model that could call them would show items to any chat, or lose them."""
         for plugin in self._catalog.plugins.values():
-            if (current := plugin.current) and any(
-                isinstance(s, Declared) for s in current.manifest.specs.values()
-            ):
+            if (current := plugin.current) and declared_in(current.manifest):
                 sources = (each for each in current.components.values() if each.type == "SOURCE")
                 for name in (name for source in sources for name in source.metadata["tools"]):
                     if tool := current.components.get(("TOOL", name)):
