@@ -116,7 +116,7 @@ async def test_a_failed_upgrade_changes_nothing_and_the_watcher_adds_no_swap(
     async def watcher_has_caught_up(marker):
         plugins.write(marker)
         await eventually(lambda: marker in host.status())
-        await host.fleet[ID].jobs.idle()
+        await host.fleet[ID].queue.idle()
 
     await watcher_has_caught_up("first")
     assert standing(host) == status

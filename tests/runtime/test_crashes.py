@@ -77,7 +77,7 @@ async def test_a_new_version_that_crashes_gives_way_to_the_one_before(plugins, s
     with pytest.raises(CallFailed):
         await run(host, "os._exit(1)")
     assert await run(host, "VERSION") == survivor
-    await host.fleet[ID].jobs.idle()
+    await host.fleet[ID].queue.idle()
     assert ("the version before it" in (host.status()[ID].error or "")) == (survivor == 1)
 
 

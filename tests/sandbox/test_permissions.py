@@ -179,7 +179,7 @@ async def on_config_update(self, *arguments): self.seen.append(arguments)
         host = gateway.host = await probe.start()
         plugins.put("test.other", "config.toml", 'key = "dummy-secret"')
         host.fleet["test.other"].config_changed()
-        await host.fleet["test.other"].jobs.idle()
+        await host.fleet["test.other"].queue.idle()
         await gateway.say("hello", group=None)
         await eventually(lambda: model.requests)
 

@@ -86,7 +86,7 @@ class ConfigEditor:
                 await asyncio.to_thread(self._write, file, wanted, seen, private)
         if save:
             plugin.config_changed()
-            await plugin.jobs.run(_nothing)  # Jobs run in order, so the change has had its turn.
+            await plugin.queue.catch_up()
         return await self._view(plugin, form, warnings)
 
     async def set_aside(self, plugin_id: str) -> ConfigView:
@@ -94,7 +94,7 @@ class ConfigEditor:
         async with self._saving:
             await asyncio.to_thread(ConfigFile(plugin.found.folder).set_aside)
         plugin.config_changed()
-        await plugin.jobs.run(_nothing)
+        await plugin.queue.catch_up()
         return await self.view(plugin_id)
 
     async def _view(self, plugin: Plugin, form: _Form, warnings: list[str]) -> ConfigView:
@@ -214,7 +214,3 @@ def _faults(error: CallFailed) -> Iterator[tuple[list[str | int], str]]:
                 [part if isinstance(part, int) else str(part) for part in fault["path"]],
                 str(fault["message"]),
             )
-
-
-async def _nothing() -> None:
-    pass

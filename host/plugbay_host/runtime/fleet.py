@@ -105,7 +105,7 @@ class Fleet:
         """Stop every plugin: dependants before what they need, and gateways after those who may send."""
         self._closing = True
         for plugin in self.plugins.values():
-            plugin.jobs.close()
+            plugin.queue.close()
         async with self._scanning:
             running = dict(self.plugins)
             while running:
@@ -195,7 +195,7 @@ class Fleet:
 
     async def release(self, plugin: Plugin) -> None:
         """Stop a plugin and take it off the list, but remember its versions."""
-        plugin.jobs.close()
+        plugin.queue.close()
         await plugin.close()
         del self.plugins[plugin.id]
 

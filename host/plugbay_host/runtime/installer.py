@@ -163,7 +163,7 @@ class Installer:
     async def _upgrade(self, found: Found, staged: Staged, result: Installed) -> None:
         plugin = self._fleet.plugins.get(found.id) or self._fleet.add(found)
         try:
-            await plugin.jobs.idle()
+            await plugin.queue.idle()
             if self._idle or (plugin.current is None and await self._is_held_up(found, staged)):
                 async with self._exchanging(staged, result, plugin):
                     await self._prove(plugin, staged)
@@ -277,7 +277,7 @@ class Installer:
     async def _report(self, result: Installed, *, is_new: bool) -> None:
         await self._scan()
         if plugin := self._fleet.plugins.get(result.id):
-            await plugin.jobs.idle()
+            await plugin.queue.idle()
             await plugin.settled()
             result.state, result.error = plugin.state, plugin.status().error
         elif is_new:

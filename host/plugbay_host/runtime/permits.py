@@ -145,7 +145,7 @@ class Permits:
         """A sandbox cannot be changed, only replaced."""
         if (plugin := self._fleet.plugins.get(plugin_id)) is None:
             return
-        await plugin.jobs.idle()
+        await plugin.queue.idle()
         before = plugin.current
         if not plugin.history.record.rejected:
             with suppress(ReloadFailed):
@@ -153,7 +153,7 @@ class Permits:
         if before and plugin.current is before:  # The source on disk is not what serves.
             await plugin.suspend(State.STARTING, "Its permissions have changed.")
             plugin.start()
-            await plugin.jobs.idle()
+            await plugin.queue.idle()
 
     def _changed(self, grants: Grants, change: Change) -> Grants:
         def updated(had: list[str], named: list[str]) -> list[str]:

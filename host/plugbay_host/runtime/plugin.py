@@ -1,4 +1,4 @@
-"""One plugin as the rest of the host sees it: calls go in, and requests become jobs."""
+"""One plugin as the rest of the host sees it: calls go in, and requests are queued."""
 
 import asyncio
 from contextlib import AbstractAsyncContextManager
@@ -13,9 +13,9 @@ from plugbay_host.runtime import lifecycle
 from plugbay_host.runtime.allowance import Allowance
 from plugbay_host.runtime.cause import current_cause
 from plugbay_host.runtime.generation import Generation, Phase
-from plugbay_host.runtime.jobs import JobQueue
 from plugbay_host.runtime.loading import Loader, MustNotRun, Neighbours
 from plugbay_host.runtime.meter import Meter
+from plugbay_host.runtime.operation_queue import OperationQueue
 from plugbay_host.runtime.recovery import Recovery
 from plugbay_host.runtime.replicas import Replicas
 from plugbay_host.runtime.services import Services
@@ -39,7 +39,7 @@ class Plugin:
         # Why it is not where the settings put it.
         self.placement_warning: str | None = None
         services.logs.limit(found.id, int(limits.log_mb * 2**20))
-        self.jobs = JobQueue(services.background)
+        self.queue = OperationQueue(services.background)
         self._replicas = Replicas(found.id, services, self)
         self._loader = Loader(found, services, neighbours, self, self._changed)
         self._recovery = Recovery(self._loader, services)
@@ -150,7 +150,7 @@ class Plugin:
     # What an operator, another plugin or the file watcher may ask
 
     def start(self) -> None:
-        self.jobs.submit(self._start)
+        self.queue.submit(self._start)
 
     async def reload(self) -> None:
         cause = current_cause.get()
@@ -161,15 +161,15 @@ class Plugin:
         for generation, call_id in parked:
             generation.park(call_id)
         try:
-            await self.jobs.run(self._reload)
+            await self.queue.run(self._reload)
         finally:
             for generation, call_id in parked:
                 generation.parked.discard(call_id)
 
     async def reload_within(self, new_files: AbstractAsyncContextManager[object]) -> None:
-        """`new_files` puts the old ones back on failure. As one job, so the watcher finds nothing to do."""
+        """`new_files` puts the old ones back on failure. In one turn, so the watcher has nothing to do."""
 
-        async def job() -> None:
+        async def operation() -> None:
             tried, error = self._loader.tried, self._standing.error
             try:
                 async with new_files:
@@ -179,23 +179,23 @@ class Plugin:
                 self._standing.error = error if self.current else self._standing.error
                 raise
 
-        await self.jobs.run(job)
+        await self.queue.run(operation)
 
     async def rollback(self) -> None:
-        await self.jobs.run(self._rollback)
+        await self.queue.run(self._rollback)
 
     async def enable(self) -> None:
-        await self.jobs.run(self._enable)
+        await self.queue.run(self._enable)
 
     async def disable(self) -> None:
         self.history.record.disabled = True  # At once, so that a run of restarts gives way.
         self._loader.provision.give_up()
-        await self.jobs.run(self._disable)
+        await self.queue.run(self._disable)
         await self._replicas.stopped()
 
     async def suspend(self, state: State, reason: str | None) -> None:
         self._loader.provision.give_up()
-        await self.jobs.run(partial(self._loader.stop, state, reason))
+        await self.queue.run(partial(self._loader.stop, state, reason))
         await self._replicas.stopped()
 
     def relocate(self, generation: Generation) -> None:
@@ -203,20 +203,20 @@ class Plugin:
         if generation.leader:
             self._replicas.replace(generation)
         else:
-            self.jobs.submit(partial(self._recovery.relocate, generation))
+            self.queue.submit(partial(self._recovery.relocate, generation))
 
     def source_changed(self, paths: set[Path]) -> None:
         # A plugin that generates code would otherwise reload itself for ever.
         if not paths or paths - self._own_writes:
-            self.jobs.submit(self._refresh_source)
+            self.queue.submit(self._refresh_source)
         self._own_writes -= paths
 
     def config_changed(self) -> None:
-        self.jobs.submit(self._refresh_config)
+        self.queue.submit(self._refresh_config)
 
     async def close(self) -> None:
-        """Stop for good. Call `jobs.close()` first."""
-        await self.jobs.idle()
+        """Stop for good. Call `queue.close()` first."""
+        await self.queue.idle()
         self._standing.become(State.STOPPED)
         await self._slot.vacate()
         await self._slot.finish_retiring()
@@ -233,16 +233,16 @@ class Plugin:
         if generation is self.current:
             if not self.holding:
                 self._slot.gate.close()
-            self.jobs.submit(partial(self._recovery.after_crash, generation))
+            self.queue.submit(partial(self._recovery.after_crash, generation))
             if self.progress:  # Calls must not wait for the next version's install. It starts over.
                 self._loader.provision.give_up()
-                self.jobs.submit(self._reload)
+                self.queue.submit(self._reload)
 
     def wrote_source(self, path: Path) -> None:
         if len(self._own_writes) < _MAX_OWN_WRITES:
             self._own_writes.add(path)
 
-    # Jobs
+    # Queued operations
 
     async def _start(self) -> None:
         if self.current is None:
@@ -291,7 +291,7 @@ class Plugin:
                 await self._start()
             return
         if self._recovery.awaits_config and await self._config.differs_from_last_read():
-            self.jobs.submit(self._reload)
+            self.queue.submit(self._reload)
         elif current.config_is_fixed and await self._config.differs_from_last_read():
             await self._recovery.attempt(partial(self._loader.with_new_config, current.snapshot))
         if current.config_is_fixed:

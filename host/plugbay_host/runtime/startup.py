@@ -30,7 +30,7 @@ async def wait_for_start(plugins: Mapping[str, Plugin], install_wait: float) -> 
 
     async def started(plugin: Plugin) -> None:
         await plugin.settled()
-        await plugin.jobs.idle()
+        await plugin.queue.idle()
 
     waits = {asyncio.create_task(started(plugin)): plugin for plugin in plugins.values()}
     try:

@@ -286,7 +286,7 @@ class Bot:
     async def _apply_config(self) -> None:
         plugin = self.host.fleet[self.plugin_id]
         plugin.config_changed()
-        await plugin.jobs.run(_nothing)  # Jobs run in order.
+        await plugin.queue.catch_up()
 
     def _read_since(self, before: int) -> list[str]:
         run = self._running()
