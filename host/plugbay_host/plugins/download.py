@@ -27,13 +27,13 @@ def without_credentials(text: str) -> str:
 
 
 async def download(url: str, write: Callable[[bytes], object], *, limit: int, timeout: float) -> None:
-    import httpx
+    import httpx2
 
     size = 0
     try:
         with anyio.fail_after(timeout):
             # Making a client reads every root certificate.
-            client = await anyio.to_thread.run_sync(lambda: httpx.AsyncClient(timeout=timeout))
+            client = await anyio.to_thread.run_sync(lambda: httpx2.AsyncClient(timeout=timeout))
             async with client, client.stream("GET", url, follow_redirects=True) as response:
                 if (status := response.status_code) != 200:
                     cause = f"the server answered {status} {response.reason_phrase}. Check the address."
@@ -42,8 +42,8 @@ async def download(url: str, write: Callable[[bytes], object], *, limit: int, ti
                     if (size := size + len(chunk)) > limit:
                         raise DownloadFailed(url, f"is larger than the limit of {limit >> 20} MiB.")
                     write(chunk)
-    except (TimeoutError, httpx.TimeoutException):
+    except (TimeoutError, httpx2.TimeoutException):
         raise DownloadFailed(url, f"took over {timeout:g} s. Check the network and the proxy.") from None
-    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+    except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
         cause = str(error).rstrip(".") or type(error).__name__
         raise DownloadFailed(url, f"{cause}. Check the address, the network and the proxy.") from None

@@ -205,11 +205,6 @@ class Generation:
             self.transcript.report_dropped()
             self._gone.set()
 
-    def abandon(self) -> None:
-        """In place of `run`: there will be no process to wait for."""
-        self.enter(Phase.ENDED)
-        self._gone.set()
-
     def kill(self, why: str = "") -> None:
         """End the process now. `why` completes the sentence "The runner ..."."""
         if not self._gone.is_set():
