@@ -133,9 +133,14 @@ def log_text(host, plugin_id):
     return "\n".join(entry["event"] for entry in host.logs.tail(plugin_id, 10_000))
 
 
+def lacking(what):
+    """Skip a test that this machine cannot run, except in CI, which skips nothing."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(what)
+
+
 def need(program):
-    """The path of an outside program. Without it a test is skipped, except in CI, which skips nothing."""
+    """The path of an outside program."""
     path = shutil.which(program, path=f"{os.environ.get('PATH', '')}:/usr/sbin")
     if path is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{program} is not installed")
+        lacking(f"{program} is not installed")
     return path

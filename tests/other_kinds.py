@@ -1,13 +1,11 @@
 """The examples of other kinds of plugin, and the libraries that `make test` fetches for them."""
 
-import os
 import shutil
 import sys
 from pathlib import Path
 
-import pytest
-
 from command_line import EXAMPLES
+from kit import lacking
 from plugbay_host.plugins.install.sources import parse_source
 
 LIBRARIES = Path(sys.prefix, "test-libraries")
@@ -15,7 +13,7 @@ LIBRARIES = Path(sys.prefix, "test-libraries")
 
 def fetched(path, how="Run `make test`"):
     if not path.exists():
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{path} is missing. {how}")
+        lacking(f"{path} is missing. {how}")
     return path
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from command_line import running
-from kit import eventually, is_alive, log_text, need
+from kit import eventually, is_alive, lacking, log_text, need
 from machines import Machines, run, write_probe
 from plugbay_host.home import Home
 from plugbay_host.plugins.whereabouts import Register, Whereabouts
@@ -192,7 +192,7 @@ async def test_a_partition(tmp_path, plugins, start, turnstile, request):
         unshare += [] if os.geteuid() == 0 else ["--map-root-user"]
         cable = [need("ip"), "link", "add", "near", "type", "veth", "peer", "name", "far"]
         if why := subprocess.run([*unshare, *cable], capture_output=True, text=True).stderr:
-            (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"no network namespaces: {why}")
+            lacking(f"no network namespaces: {why}")
         again = [sys.executable, "-m", "pytest", "-q", "-pno:cacheprovider", f"--basetemp={tmp_path}/in"]
         inner = subprocess.run(
             [*unshare, *again, f"{__file__}::{request.node.name}"],

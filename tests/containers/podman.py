@@ -8,10 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from command_line import EXAMPLES
-from kit import need
+from kit import lacking, need
 
 EXAMPLE = EXAMPLES / "kinds" / "tally_container"
 ID = "examples.tally"
@@ -86,7 +84,7 @@ def set_up(root, patch):
         podman("build", "--layers=false", f"--tag={BASE}", _python_alone(root / "base"))
         podman("run", "--rm", "--memory=64m", BASE, "python3", "-c", "import http.server")
     except subprocess.CalledProcessError as error:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"Podman cannot run: {error.stderr}")
+        lacking(f"Podman cannot run: {error.stderr}")
 
 
 def tear_down():
