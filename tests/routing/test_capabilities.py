@@ -51,7 +51,8 @@ async def test_dynamic_apis_belong_to_a_generation(plugins, start, ask):
     plugins.write("b.dynamic", ASKS)
     host = await start()
     for version in "12":
-        register = f"self.register_dynamic_api('who', lambda **kw: ['v{version}', kw], version='{version}', public=True)"
+        answer = f"lambda **kw: ['v{version}', kw]"
+        register = f"self.register_dynamic_api('who', {answer}, version='{version}', public=True)"
         await ask(host, register, "b.dynamic")
     assert await ask(host, "self.sync_dynamic_apis()", "b.dynamic") is True
     version, kwargs = await ask(host, "ctx.api.call('who@2', x=1)")

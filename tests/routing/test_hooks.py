@@ -1,6 +1,6 @@
 import pytest
-from kit import eventually, log_text
 
+from kit import eventually, log_text
 from plugbay_host import Host, PlugbayError
 
 

@@ -2,8 +2,8 @@ import asyncio
 import os
 
 import pytest
-from kit import eventually, log_text
 
+from kit import eventually, log_text
 from plugbay_host import CallFailed, ErrorCode, PlugbayError
 
 TOOLS = """

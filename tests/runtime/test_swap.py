@@ -2,8 +2,8 @@ import asyncio
 import socket
 
 import pytest
-from kit import eventually, free_port, is_alive, log_text
 
+from kit import eventually, free_port, is_alive, log_text
 from plugbay_host import CallFailed, Host, ReloadFailed
 
 ID = "acme.subject"

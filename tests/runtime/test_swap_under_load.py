@@ -9,8 +9,8 @@ from collections import Counter
 from contextlib import suppress
 
 import pytest
-from kit import eventually, is_alive, log_text
 
+from kit import eventually, is_alive, log_text
 from plugbay_host import CallFailed, ErrorCode, Host, PlugbayError, ReloadFailed
 
 ID = "acme.subject"

@@ -2,8 +2,8 @@ import shutil
 import tomllib
 
 import pytest
-from kit import eventually, log_text
 
+from kit import eventually, log_text
 from plugbay_host import ReloadFailed
 
 ID = "acme.subject"

@@ -88,7 +88,7 @@ class Permissions(_Part):
                 "|".join(privileges.LINUX_CAPABILITIES), f"one of {', '.join(privileges.LINUX_CAPABILITIES)}"
             ),
         ]
-    ] = []
+    ] = Field(default=[])
     privileged: bool = Field(default=False, strict=True)
 
     @property
@@ -102,7 +102,7 @@ class Setting(_Part):
     label: str = ""
     description: str = ""
     type: Literal["string", "text", "secret", "number", "boolean", "select"] = "string"
-    options: list[str] = []
+    options: list[str] = Field(default=[])
     default: Any = None
     required: bool = False
 

@@ -1,4 +1,4 @@
-"""Getting what one plugin needs, such as its environment: with progress for the status, and a way to give up."""
+"""Getting what one plugin needs, such as its environment: with progress, and a way to give up."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
