@@ -4,6 +4,7 @@ import asyncio
 from typing import Any
 
 from plugbay_host.capabilities.registry import Capabilities
+from plugbay_host.dotted import look_up
 from plugbay_host.plugins.config_file import ConfigError, ConfigFile
 from plugbay_host.runtime.generation import Generation
 from plugbay_host.settings import Settings
@@ -24,15 +25,15 @@ def provide(capabilities: Capabilities, settings: Settings) -> None:
 
     @capabilities.provides(ConfigGet)
     async def get(call: ConfigGet, caller: Generation) -> Any:
-        value = _look_up(bot, call.key)
+        value = look_up(bot, call.key)
         if value is None:
-            value = _look_up(caller.config, call.key)
+            value = look_up(caller.config, call.key)
         return call.default if value is None else value
 
     @capabilities.provides(ConfigGetPlugin)
     async def get_plugin(call: ConfigGetPlugin, caller: Generation) -> Any:
         config = await _own_file(caller, call.plugin_name)
-        value = _look_up(config, call.key) if call.key else config
+        value = look_up(config, call.key) if call.key else config
         return call.default if value is None else value
 
     @capabilities.provides(ConfigGetAll)
@@ -50,11 +51,3 @@ async def _own_file(caller: Generation, name: str | None) -> dict[str, Any]:
         return await asyncio.to_thread(ConfigFile(folder).read)
     except ConfigError:
         return caller.config_on_disk or {}
-
-
-def _look_up(value: Any, dotted: str) -> Any:
-    for key in dotted.split("."):
-        if not isinstance(value, dict):
-            return None
-        value = value.get(key)
-    return value

@@ -11,6 +11,7 @@ from plugbay_host.cli.client import audited
 from plugbay_host.cli.lookup import find_folder
 from plugbay_host.cli.options import HERE, ONE_PLUGIN, HomeOption, PluginArgument
 from plugbay_host.cli.output import print_json, print_problem, print_text
+from plugbay_host.dotted import look_up
 from plugbay_host.errors import PlugbayError
 from plugbay_host.home import Home
 from plugbay_host.terminal import printable_json
@@ -37,7 +38,7 @@ def config(
             )
         print_text(raw.decode("utf-8-sig", errors="replace").rstrip())
     elif value is None:
-        if (current := _look_up(file.read(), key)) is None:
+        if (current := look_up(file.read(), key)) is None:
             raise PlugbayError(f"{file.path} has no {key}. `plugbay config {plugin}` shows what it has.")
         print_json(current)
     else:
@@ -56,8 +57,8 @@ def _change(home: Home, folder: Path, key: str, text: str) -> None:
 
     file = ConfigFile(folder)
     before = anyio.run(partial(inspect_plugin, folder, home=home))
-    current = _look_up(before.default_config, key)
-    value = _parse(text, like=_look_up(file.read(), key) if current is None else current)
+    current = look_up(before.default_config, key)
+    value = _parse(text, like=look_up(file.read(), key) if current is None else current)
     after = anyio.run(partial(inspect_plugin, folder, config=file.with_value(key, value), home=home))
     new = [problem for problem in after.problems if problem not in before.problems]
     # A file that was already wrong must be mendable one key at a time.
@@ -68,12 +69,6 @@ def _change(home: Home, folder: Path, key: str, text: str) -> None:
     print_text(f"{key} is set." if is_secret else f"{key} = {printable_json(value)}")
     for problem in new:
         print_problem("warning", problem.message, err=True)
-
-
-def _look_up(table: Any, key: str) -> Any:
-    for part in key.split("."):
-        table = table.get(part) if isinstance(table, dict) else None
-    return table
 
 
 def _parse(text: str, like: object) -> Any:

@@ -17,10 +17,10 @@ from plugbay_host.declarative.acting import Acting, ask, component
 from plugbay_host.declarative.feed import Item, read_feed
 from plugbay_host.declarative.subscriptions import Subscriptions
 from plugbay_host.documents import suggest
+from plugbay_host.dotted import look_up
 from plugbay_host.errors import PlugbayError
 from plugbay_host.plugins.declared.contents import declared_in
 from plugbay_host.plugins.declared.specs import Source
-from plugbay_host.plugins.declared.templates import look_up
 from plugbay_host.routing.catalog import Catalog
 from plugbay_host.routing.tool_results import read_result
 from plugbay_host.runtime.components import BadDeclaration, Component

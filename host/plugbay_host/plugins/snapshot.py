@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import msgpack
 
+from plugbay_host.beneath import OPEN_FOLDER
 from plugbay_host.errors import PlugbayError
 from plugbay_host.files import UnreadableFile, read_file, write_atomically
 from plugbay_host.plugins.foreign import foreign_import, needs_porting
@@ -179,7 +180,7 @@ def _hash_wheels(folder: Path) -> dict[str, str]:
         raise UnreadableFile(f"{folder}: is a link. Replace it with the folder itself.")
     if not folder.is_dir():
         return {}
-    dir_fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    dir_fd = os.open(folder, OPEN_FOLDER)
     try:
         sizes = {entry.name: entry.stat(follow_symlinks=False).st_size for entry in os.scandir(dir_fd)}
         names = sorted(filter(_is_wheel, sizes))

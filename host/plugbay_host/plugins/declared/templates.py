@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any, Final
 
+from plugbay_host.dotted import look_up
 from plugbay_host.errors import PlugbayError
 
 MAX_FILLED: Final = 200_000
@@ -22,15 +23,6 @@ def names_in(template: Any) -> Iterator[str]:
 def usual_values(config: Mapping[str, Any], now: datetime | None = None) -> dict[str, Any]:
     now = now or datetime.now()
     return {"config": config, "date": f"{now:%Y-%m-%d}", "time": f"{now:%H:%M}"}
-
-
-def look_up(values: Mapping[str, Any], name: str, default: Any = None) -> Any:
-    value: Any = values
-    for key in name.split("."):
-        if not isinstance(value, Mapping) or key not in value:
-            return default
-        value = value[key]
-    return value
 
 
 def fill(template: str, values: Mapping[str, Any]) -> str:

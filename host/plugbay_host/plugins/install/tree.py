@@ -8,12 +8,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from plugbay_host.beneath import OPEN_FOLDER
 from plugbay_host.errors import PlugbayError
 
 # The sha256 of each file, by its path with forward slashes.
 Digests = dict[str, str]
-
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class InstallError(PlugbayError):
@@ -71,13 +70,13 @@ class Tree:
         *parents, leaf = name.split("/")
         if create:
             self.root.mkdir(parents=True, exist_ok=True)
-        folder = os.open(self.root, _FOLDER)
+        folder = os.open(self.root, OPEN_FOLDER)
         try:
             for parent in parents:
                 if create:
                     with suppress(FileExistsError):
                         os.mkdir(parent, dir_fd=folder)
-                folder, outer = os.open(parent, _FOLDER, dir_fd=folder), folder
+                folder, outer = os.open(parent, OPEN_FOLDER, dir_fd=folder), folder
                 os.close(outer)
             yield folder, leaf
         finally:
