@@ -126,9 +126,20 @@ def test_both_ends_enforce_the_size_limit():
 
 def test_a_large_message_that_is_not_copied_outlasts_later_ones():
     encoder, large = Encoder(), [1, 0, None, bytes(20 << 20)]
-    view = encoder.encode_without_copy(large)
+    [view] = encoder.encode_without_copy(large)
     with pytest.raises(CallFailed):
         encoder.encode_without_copy([*large, {(1, 2): 3}])
     assert encoder.encode_without_copy([2, "m", []]) == msgpack.packb([2, "m", []])
     del encoder
     assert msgpack.unpackb(view) == large
+
+
+@quick
+@given(values, values)
+def test_large_bytes_after_a_large_message_are_not_copied(before, after):
+    encoder, blob = Encoder(), bytes(1 << 20)
+    message = [0, 1, "invoke", [before, {"data": blob, "more": after}]]
+    whole = encoder.encode(message)
+    parts = encoder.encode_without_copy(message)
+    assert b"".join(parts) == whole
+    assert parts[1] is blob

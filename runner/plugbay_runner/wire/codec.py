@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from datetime import date, datetime
 from enum import Enum
+from itertools import chain, groupby
 from typing import Any, Final
 
 import msgpack
@@ -26,8 +27,15 @@ LARGE_BYTES: Final = 128 << 10
 _SMALL_ROOM: Final = 16 << 10
 # Growing a buffer copies it, whereas room that is never written costs nothing.
 _LARGE_ROOM: Final = 16 << 20
+# Large bytes are looked for this deep, in containers this short: where arguments and results lie.
+_APART_DEPTH: Final = 4
+_APART_ITEMS: Final = 8
+_FIXMAP: Final = 0x80
+_FIXARRAY: Final = 0x90
+_BIN_32: Final = b"\xc6"
 
 Message = list[Any]
+Parts = list[bytes | memoryview]
 DECODING_ERRORS: Final = (ValueError, TypeError, OverflowError, msgpack.UnpackException)
 
 
@@ -40,18 +48,53 @@ class Encoder:
 
     def __init__(self) -> None:
         self._packer = self._new_packer()
-        self._converted = False
+        self._converted = self._last_was_large = False
 
     def encode(self, message: Message) -> bytes:
-        return bytes(self.encode_without_copy(message))
+        packed = self.encode_without_copy(message)
+        return packed if isinstance(packed, bytes) else b"".join(packed)
 
-    def encode_without_copy(self, message: Message) -> bytes | memoryview:
-        """A large message stays in the buffer in which it was packed."""
+    def encode_without_copy(self, message: Message) -> bytes | Parts:
+        """A large message comes in parts, of which the large ones stay where they are."""
+        # Looking for large bytes would slow every small message, so only one after a large one pays.
+        if self._last_was_large:
+            parts = _joined_where_small(self._pack_apart(message, _APART_DEPTH))
+        elif len(packed := self._pack(message)) <= LARGE_BYTES:
+            return bytes(packed)
+        else:
+            parts = [packed]
+        size = sum(map(len, parts))
+        self._last_was_large = size > LARGE_BYTES
+        if size > MAX_MESSAGE_BYTES:
+            raise CallFailed(
+                ErrorCode.E_TOO_LARGE,
+                f"The message is {size:,} bytes and the limit is {MAX_MESSAGE_BYTES:,}. "
+                "Send less at once, or send a path or a link to the data.",
+                {"size": size, "limit": MAX_MESSAGE_BYTES},
+            )
+        return parts if self._last_was_large else b"".join(parts)
+
+    def _pack_apart(self, value: Any, depth: int) -> Iterator[bytes | memoryview]:
+        opens = depth and type(value) in (list, dict) and len(value) <= _APART_ITEMS
+        if type(value) is bytes and LARGE_BYTES < len(value) <= MAX_MESSAGE_BYTES:
+            yield from (_BIN_32 + len(value).to_bytes(4), value)
+        elif opens and type(value) is list:
+            yield bytes([_FIXARRAY + len(value)])
+            for item in value:
+                yield from self._pack_apart(item, depth - 1)
+        elif opens and all(type(key) is str for key in value):
+            yield bytes([_FIXMAP + len(value)])
+            for item in chain(*value.items()):
+                yield from self._pack_apart(item, depth - 1)
+        else:
+            yield self._pack(value)
+
+    def _pack(self, value: Any) -> bytes | memoryview:
         self._converted = False
         packer = self._packer
         try:
             packer.reset()
-            packer.pack(message)
+            packer.pack(value)
             packed = packer.getbuffer()
             if self._converted:
                 # A tuple used as a key packs as an array, which no dict can hold.
@@ -66,13 +109,6 @@ class Encoder:
         if len(packed) <= LARGE_BYTES:
             return packed.tobytes()
         self._packer = self._new_packer()
-        if len(packed) > MAX_MESSAGE_BYTES:
-            raise CallFailed(
-                ErrorCode.E_TOO_LARGE,
-                f"The message is {len(packed):,} bytes and the limit is {MAX_MESSAGE_BYTES:,}. "
-                "Send less at once, or send a path or a link to the data.",
-                {"size": len(packed), "limit": MAX_MESSAGE_BYTES},
-            )
         # A plugin may bring an older msgpack, whose view would outlive its buffer.
         return packed if msgpack.version >= (1, 1) else packed.tobytes()
 
@@ -84,6 +120,16 @@ class Encoder:
     def _convert(self, value: object) -> object:
         self._converted = True
         return _plain(value)
+
+
+def _joined_where_small(parts: Iterator[bytes | memoryview]) -> Parts:
+    joined: Parts = []
+    for large, run in groupby(parts, lambda part: len(part) > LARGE_BYTES):
+        if large:
+            joined += run
+        else:
+            joined.append(b"".join(run))
+    return joined
 
 
 def _plain(value: object) -> object:

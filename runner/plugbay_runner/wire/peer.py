@@ -22,13 +22,14 @@ from plugbay_runner.wire.codec import (
     Decoder,
     Encoder,
     Message,
+    Parts,
     ProtocolError,
 )
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
 # Unsent bytes at which requests start to wait, unencoded, for the other end to read.
 _HIGH_WATER: Final = 1 << 20
-_JOINED_WRITE_BYTES: Final = 64 << 10
+_MAX_ERROR_CHARS: Final = 64 << 10
 # With no more than this in one write, the other end works on some while this end makes the rest.
 _JOINED_MESSAGES: Final = 16
 _SWEEP_INTERVAL: Final = 0.01
@@ -68,7 +69,7 @@ class Peer(asyncio.Protocol):
         self._decode = Decoder().feed
         self._transport: asyncio.Transport
         self.last_id = 0
-        self._outbox: list[bytes | memoryview] = []
+        self._outbox: list[bytes] = []
         self._flush_due = False
         self._paused = False
         self._unsent: deque[Message] = deque()
@@ -182,12 +183,13 @@ class Peer(asyncio.Protocol):
 
     # Sending
 
-    def _write(self, packed: bytes | memoryview) -> None:
-        if len(packed) > _JOINED_WRITE_BYTES:
+    def _write(self, packed: bytes | Parts) -> None:
+        if not isinstance(packed, bytes):
             self._keep_heap()
             self._send_outbox()
-            if not self._transport.is_closing():
-                self._transport.write(packed)
+            for part in packed:
+                if not self._transport.is_closing():
+                    self._transport.write(part)
             return
         self._outbox.append(packed)
         if self._flush_due:
@@ -258,7 +260,7 @@ def _to_wire(error: BaseException) -> dict[str, Any]:
         error = CallFailed(ErrorCode.E_UNKNOWN, f"{type(error).__name__}: {error}")
     return {
         "code": error.code.value,
-        "message": error.message[:_JOINED_WRITE_BYTES],
+        "message": error.message[:_MAX_ERROR_CHARS],
         "details": error.details,
     }
 
@@ -269,8 +271,8 @@ def from_wire(error: Any) -> CallFailed:
             details = error.get("details")
             known = ErrorCode.__members__.get(code, ErrorCode.E_UNKNOWN)
             return CallFailed(
-                known, message[:_JOINED_WRITE_BYTES], details if isinstance(details, dict) else None
+                known, message[:_MAX_ERROR_CHARS], details if isinstance(details, dict) else None
             )
         case str():
-            return CallFailed(ErrorCode.E_PLUGIN_ERROR, error[:_JOINED_WRITE_BYTES])
+            return CallFailed(ErrorCode.E_PLUGIN_ERROR, error[:_MAX_ERROR_CHARS])
     return CallFailed(ErrorCode.E_UNKNOWN, "The error in the answer has no `code` and `message`.")
