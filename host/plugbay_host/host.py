@@ -8,22 +8,13 @@ from typing import Any, Self
 
 import anyio
 
-from plugbay_host.agent.built_in_tools import add_built_in_tools
-from plugbay_host.agent.service import Agent
 from plugbay_host.capabilities.registry import Capabilities
-from plugbay_host.capabilities.wiring import provide_all
-from plugbay_host.chat.service import Chat
-from plugbay_host.declarative.service import Declarative
 from plugbay_host.errors import PlugbayError, UnknownPlugin
 from plugbay_host.home import Home
 from plugbay_host.logs import PluginLogs, get_logger
 from plugbay_host.models.requests import Client
-from plugbay_host.models.service import Models
-from plugbay_host.operations.service import Operations
-from plugbay_host.operations.surface import Surface
-from plugbay_host.plugins.whereabouts import Register, uses_workers
+from plugbay_host.plugins.whereabouts import uses_workers
 from plugbay_host.routing import schemas
-from plugbay_host.routing.background_work import BackgroundWork
 from plugbay_host.routing.catalog import Catalog
 from plugbay_host.routing.events import Events
 from plugbay_host.routing.hook_points import HookPoint, built_in_points
@@ -31,19 +22,16 @@ from plugbay_host.routing.hooks import Fired, Hooks
 from plugbay_host.routing.tools import Tools
 from plugbay_host.runtime.background import Background
 from plugbay_host.runtime.fleet import Fleet
-from plugbay_host.runtime.installer import Installer
 from plugbay_host.runtime.launchers import Launcher, open_launcher
 from plugbay_host.runtime.services import Services
 from plugbay_host.runtime.status import PluginStatus
 from plugbay_host.runtime.watchdog import Watchdog
 from plugbay_host.runtime.watcher import Watcher
-from plugbay_host.services.back_ends import BackEnds
 from plugbay_host.settings import load_settings
 from plugbay_host.settings.cluster import ClusterSettings
 from plugbay_host.settings.strays import rules_for_no_plugin
 from plugbay_host.store.database import Database
 from plugbay_host.store.history import Message
-from plugbay_host.store.key_values import KeyValues
 from plugbay_host.store.plugins import PluginRecords
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
@@ -200,35 +188,30 @@ class Host:
         return services, database
 
     def _build_parts(self, services: Services, database: Database) -> None:
-        settings, catalog, background = self.settings, self._catalog, self._background
-        hooks, events, tools = self._hooks, self._events, self.tools
-        self.models = models = Models(settings.llm, database, catalog, background, self._model_client)
-        self.chat = chat = Chat(settings, database, catalog, hooks, events, background)
-        chat.on_unconsumed = self._on_unconsumed
-        self.back_ends = BackEnds(self.home, settings, database, chat, hooks, models, background)
-        self.agent = Agent(chat, models, tools, catalog, hooks, events, background, enabled=self._with_agent)
-        add_built_in_tools(tools, self.back_ends, chat.outbound)
-        self.declarative = Declarative(database, catalog, self.capabilities, tools, self.agent)
-        self.key_values = KeyValues(database)
-        self.background_work = BackgroundWork(catalog, database, background)
-        self.installer = Installer(self.fleet, services, idle=self._idle)
-        self.operations = Operations(services, database, catalog, self.fleet, self.installer, chat)
-        self.surface = Surface(services, database, self.capabilities, tools, self.operations)
-        provide_all(self.capabilities, self, services, database, catalog)
-        for keeper in (
-            services.records,
-            self.logs,
-            self.key_values,
-            self.background_work,
-            self.declarative,
-            self.back_ends.memory,
-            self.operations.switches,
-            self.surface.pages,
-            self.chat.gateways,
-            self._hooks.guards,
-            Register(self.home),
-        ):
-            self.installer.on_purge.append(keeper.purge)
+        # Imported only now, while the fork server warms up on another core.
+        from plugbay_host.parts import Parts
+
+        routing = self._catalog, self._hooks, self._events, self.tools, self.capabilities
+        parts = Parts(
+            services,
+            database,
+            self.fleet,
+            *routing,
+            agent=self._with_agent,
+            idle=self._idle,
+            model_client=self._model_client,
+        )
+        parts.chat.on_unconsumed = self._on_unconsumed
+        self.agent = parts.agent
+        self.back_ends = parts.back_ends
+        self.background_work = parts.background_work
+        self.chat = parts.chat
+        self.declarative = parts.declarative
+        self.installer = parts.installer
+        self.key_values = parts.key_values
+        self.models = parts.models
+        self.operations = parts.operations
+        self.surface = parts.surface
 
     async def _go_live(self, stack: AsyncExitStack) -> None:
         self._background.spawn(Watchdog(self._catalog.plugins, self.settings.limits).run())

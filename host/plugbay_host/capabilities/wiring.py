@@ -46,9 +46,7 @@ class Parts(Protocol):
     key_values: KeyValues
     models: Models
     tools: Tools
-
-    @property
-    def fleet(self) -> Fleet: ...
+    fleet: Fleet
 
 
 def provide_all(
