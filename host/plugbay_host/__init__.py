@@ -1,5 +1,6 @@
 """Runs each chat-bot plugin in its own process, and swaps versions without losing a call."""
 
+import gc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -35,4 +36,11 @@ _LAZY = {
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_LAZY[name]), name)
+    # Importing makes no garbage, yet a tenth of its time would go on looking for some.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return getattr(import_module(_LAZY[name]), name)
+    finally:
+        if collecting:
+            gc.enable()

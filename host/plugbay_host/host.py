@@ -4,7 +4,7 @@ import os
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import anyio
 
@@ -12,7 +12,6 @@ from plugbay_host.capabilities.registry import Capabilities
 from plugbay_host.errors import PlugbayError, UnknownPlugin
 from plugbay_host.home import Home
 from plugbay_host.logs import PluginLogs, get_logger
-from plugbay_host.models.requests import Client
 from plugbay_host.plugins.whereabouts import uses_workers
 from plugbay_host.routing import schemas
 from plugbay_host.routing.catalog import Catalog
@@ -34,6 +33,9 @@ from plugbay_host.store.database import Database
 from plugbay_host.store.history import Message
 from plugbay_host.store.plugins import PluginRecords
 from plugbay_sdk.errors import CallFailed, ErrorCode
+
+if TYPE_CHECKING:
+    from plugbay_host.models.requests import Client
 
 
 class Host:
@@ -58,7 +60,7 @@ class Host:
         on_unconsumed: Callable[[Message], Awaitable[None]] | None = None,
         cluster: Mapping[str, Any] | None = None,
         launcher: Launcher | None = None,
-        model_client: Client | None = None,
+        model_client: "Client | None" = None,
     ) -> None:
         self.home = Home(Path(home))
         self.settings = load_settings(self.home)
