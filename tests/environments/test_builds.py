@@ -6,11 +6,17 @@ import tarfile
 
 import pytest
 
+from kit import lacking
 from plugbay_host.plugins.environments.builds import can_build
 from plugbay_runner.sandbox import landlock
 from wheels import write_wheel
 
-pytestmark = pytest.mark.skipif(not can_build(), reason="this system has no sandbox")
+
+@pytest.fixture(autouse=True)
+def sandbox():
+    if not can_build():
+        lacking("this system has no sandbox")
+
 
 BACKEND = """
 import os, socket, zipfile

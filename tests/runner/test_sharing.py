@@ -1,13 +1,9 @@
 import subprocess
 import sys
 
-import pytest
-
-from plugbay_runner.sharing import CAN_IMMORTALIZE
-
 PROGRAM = """
 import gc, sys, weakref
-from plugbay_runner.sharing import freeze
+from plugbay_runner.sharing import CAN_IMMORTALIZE, freeze
 
 class Thing: ...
 def function(): return 1.5
@@ -16,7 +12,7 @@ before = {"key " * 9: [Thing()]}
 freeze()
 for kept in (before, *before, before["key " * 9][0], function.__code__, function()):
     count, again = sys.getrefcount(kept), [kept]
-    assert sys.getrefcount(kept) == count, kept
+    assert sys.getrefcount(kept) == count + (not CAN_IMMORTALIZE), kept
 
 plain, cyclic = Thing(), Thing()
 cyclic.itself = cyclic
@@ -27,6 +23,5 @@ print([each() for each in watched])
 """
 
 
-@pytest.mark.skipif(not CAN_IMMORTALIZE, reason="This Python has no immortal objects of a known layout.")
 def test_using_what_is_frozen_writes_no_count_and_later_objects_are_still_freed():
     assert subprocess.check_output([sys.executable, "-c", PROGRAM], text=True) == "[None, None]\n"

@@ -2,6 +2,7 @@ import textwrap
 
 import pytest
 
+from kit import lacking
 from plugbay_runner.sandbox import Policy, unenforced
 
 PROBE = """
@@ -17,7 +18,7 @@ IMPORTS = "import ctypes, errno, json, resource, shutil, signal, socket, sqlite3
 @pytest.fixture(autouse=True)
 def _needs_the_whole_sandbox():
     if gaps := unenforced(Policy()):
-        pytest.skip(f"this system cannot enforce the rules on: {'; '.join(gaps)}")
+        lacking(f"this system cannot enforce the rules on: {'; '.join(gaps)}")
 
 
 class Probe:

@@ -62,6 +62,7 @@ async def test_it_reads_nothing_of_the_host_or_a_neighbour(plugins, probe, outsi
     assert "CapPrm:\t0000000000000000" in status
     assert "NoNewPrivs:\t1" in status
     held = [path.readlink() for path in Path(f"/proc/{neighbour}/fd").iterdir()]
+    held = [path for path in held if path != plugins.home / "temp/plugins/test.other"]  # Its own.
     assert not [path for path in held if path.is_relative_to(plugins.home) or "seccomp" in path.name]
     assert len([path for path in held if path.name.startswith("socket:")]) <= 3  # The wire, the loop's pair.
 

@@ -146,4 +146,4 @@ async def test_what_is_missing_is_named(plugins, plugin, run, monkeypatch):
 
     assert "no program '/absent/chrome'" in size(await plugin.ctx("render.html2png", CARD))
     monkeypatch.setitem(sys.modules, "playwright.async_api", None)
-    assert "plugbay[render]" in size(await plugin.ctx("render.html2png", CARD))
+    assert "pip install playwright" in size(await plugin.ctx("render.html2png", CARD))

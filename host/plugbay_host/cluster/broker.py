@@ -20,7 +20,7 @@ try:
     from nats.errors import Error as NatsError
     from nats.errors import SecureConnWantedError
 except ModuleNotFoundError:
-    raise PlugbayError("Workers need the NATS client. Run `pip install 'plugbay[cluster]'`.") from None
+    raise PlugbayError("Workers need the NATS client. Run `pip install nats-py`.") from None
 
 # The broker lets only its owner publish under a worker's name, so the subject says who speaks.
 UP: Final = "plugbay.up"

@@ -102,7 +102,7 @@ class Browser:
         try:
             await anyio.to_thread.run_sync(importlib.import_module, "playwright.async_api")
         except ImportError:
-            raise PlugbayError("Rendering needs Playwright: pip install 'plugbay[render]'.") from None
+            raise PlugbayError("Rendering needs Playwright. Run `pip install playwright`.") from None
         from playwright.async_api import Error, async_playwright
 
         program = self._find_program()

@@ -23,4 +23,4 @@ class ChatSettings(Table):
     banned_patterns: list[Pattern] = Field(default=[], description="Drop messages that match one of these.")
     typing_speed: float = Field(default=1.0, ge=0, description="Scales the typing pause; 0 turns it off.")
     refusal_notice: bool = Field(default=True, description="Say so when a command is refused or fails.")
-    hook_timeout: Seconds = Field(default=60.0, description="Time for a hook handler that sets no timeout.")
+    hook_timeout: Seconds = Field(default=60.0, description="Time for a `chat.*` hook that sets no timeout.")

@@ -20,7 +20,7 @@ class RuntimeSettings(Table):
     probation: float = Field(
         default=30.0, ge=0, description="A new version that crashes this soon gives way to the one before."
     )
-    call_timeout: Seconds = Field(default=60.0, description="Time for a handler that sets no timeout.")
+    call_timeout: Seconds = Field(default=60.0, description="Default time for a tool, command, API or send.")
     capability_timeout: Seconds = Field(default=30.0, description="Time for a plugin's call to the host.")
     gateway_wait: float = Field(
         default=15.0, ge=0, description="How long a send waits for a gateway that is reconnecting."

@@ -20,6 +20,7 @@ from plugbay_host.runtime.containers.limits import limit_options
 from plugbay_host.runtime.output import Sink
 
 _LOOPBACK: Final = "127.0.0.1"
+_LAST_OUTPUT_WAIT = 1.0
 _STARTUP_POLL: Final = 0.05
 _FILE_TIMEOUT: Final = 30.0
 _EXIT_GRACE: Final = 5.0
@@ -68,6 +69,7 @@ class Container:
         self._grace = blueprint.depot.settings.stop_timeout
         self._name = name
         self._http = http
+        self._exit_code: int | None = None
         self._health = self._spec.healthcheck or Healthcheck()
         self.output = Tail(blueprint.output)
         self.attached = asyncio.create_task(
@@ -82,6 +84,10 @@ class Container:
                 if self.origin and not (problem := await self._probe()):
                     return
                 await asyncio.wait([self.attached], timeout=_STARTUP_POLL)
+                # The attached command does not always end with a container that exits at once.
+                if self.origin and not self.attached.done() and await self._has_exited():
+                    await asyncio.wait([self.attached], timeout=_LAST_OUTPUT_WAIT)
+                    break
             raise PlugbayError(f"its container {self._exit()} before it was healthy.{self.output}")
         raise PlugbayError(
             f"its container was not healthy within {limit:g} s (mcp.startupTimeoutMs): {problem}. "
@@ -126,6 +132,15 @@ class Container:
         with suppress(EngineFailed):  # Removal follows, and says so if that fails too.
             await self._engine.ask("stop", "-t", str(self._grace), self._name)
 
+    async def _has_exited(self) -> bool:
+        with suppress(EngineFailed):
+            match await self._engine.ask(
+                "inspect", "--format={{.State.Status}}:{{.State.ExitCode}}", self._name
+            ):
+                case [state] if state.startswith(("exited:", "stopped:")):
+                    self._exit_code = int(state.partition(":")[2])
+        return self._exit_code is not None
+
     async def _find_origin(self) -> str:
         """Empty until the engine has chosen the port."""
         if self._spec.permissions.network == "host":
@@ -145,7 +160,7 @@ class Container:
         return f"GET {path} got no answer"
 
     def _exit(self) -> str:
-        code = self.attached.result()
+        code = self.attached.result() if self._exit_code is None else self._exit_code
         return f"exited with code {code}" + " (killed, perhaps for passing resources.memory)" * (code == 137)
 
 
