@@ -33,6 +33,7 @@ class Tally:
     runs: int = 0
     calls: int = 0
     lost: int = 0
+    waiting: int = 0
     longest_wait: float = 0.0
     recoveries: list[float] = field(default_factory=list)
 
@@ -131,6 +132,9 @@ class Arena:
         await self.host.call_tool(victim, "pid")
         tally.recoveries.append(monotonic() - began)
         await asyncio.sleep(0.1)
+        # Or a call begun now would be charged with the wait that the next fault causes.
+        self._tally = self._between_faults
+        await eventually(lambda: not tally.waiting)
         if restarts != [self.status(each).restarts for each in others]:
             self.outcome.problems.append(f"{name}: a neighbour was restarted")
 
@@ -144,11 +148,13 @@ class Arena:
             await asyncio.sleep(THINKING_SECONDS)
             plugin_id, tally = self._neighbour(), self._tally
             self._asking[plugin_id] += 1
+            tally.waiting += 1
             try:
                 await self.host.call_tool(GATEWAY, "ask", {"command": self.name(plugin_id)})
             except CallFailed:
                 tally.lost += 1
             self._asking[plugin_id] -= 1
+            tally.waiting -= 1
             tally.calls += 1
             tally.longest_wait = max(tally.longest_wait, monotonic() - due)
 
@@ -160,10 +166,9 @@ class Arena:
             self.outcome.reloads += 1
 
     async def _take_stock(self):
-        self._tally = self._between_faults  # Collecting garbage is no fault's doing.
         async with self.reloading:
             await eventually(lambda: all(len(self.host.fleet[each].runners) == 1 for each in self.subjects))
-            await asyncio.sleep(0.1)
+            await asyncio.sleep(1.2)  # The wire keeps a large message's memory for a second.
             gc.collect()
             self.outcome.rounds.append((psutil.Process().memory_info().rss, psutil.Process().num_fds()))
         await asyncio.sleep(0.1)

@@ -143,6 +143,9 @@ class Peer(asyncio.Protocol):
         self._unsent.clear()
         if self.sweeper:
             self.sweeper.cancel()
+        # The sweeper would have done this, and no other connection knows that it is due.
+        if (release_at := heap.release_if_quiet()) < math.inf:
+            self._loop.call_later(release_at - monotonic() + _SWEEP_INTERVAL, heap.release_if_quiet)
         self._service.disconnected(self._fault)
         for call_id in list(self.pending):
             self._settle(call_id, _disconnected())
