@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
-from time import thread_time
+from time import monotonic, thread_time
 from typing import Any, Final
 
 from plugbay_runner.wire.codec import REQUEST, RESPONSE, Message, ProtocolError
@@ -20,6 +20,7 @@ _REQUEST_SHARE: Final = 8
 _LONG_TURN: Final = 0.003
 _REST_FACTOR: Final = 3
 _LONGEST_REST: Final = 0.05
+_TIMED_TURNS: Final = 100
 _PROBE_ID: Final = 0
 
 
@@ -35,6 +36,7 @@ class GuardedPeer(Peer):
         self._decoder = WaryDecoder()
         self._waiting: deque[Iterator[Message | None]] = deque()
         self._turn_due = False
+        self._timed_turns = _TIMED_TURNS
 
     def probe(self, method: str, params: list[Any]) -> None:
         """Ask for a sign of life. It is no pending call, so nothing waits for it."""
@@ -81,7 +83,9 @@ class GuardedPeer(Peer):
     def _take(self, messages: Iterator[Message | None]) -> bool:
         """Take one turn's worth. Returns whether that was all."""
         self.heard = self._flush_due = True
-        turn, began = _TURN, thread_time()
+        # Processor time costs a system call to read, so it is read only after a turn that looked long.
+        clock = thread_time if self._timed_turns else monotonic
+        turn, began = _TURN, clock()
         try:
             for message in messages:
                 if message is None:
@@ -101,8 +105,12 @@ class GuardedPeer(Peer):
         finally:
             self._flush()
             # A turn full of ordinary calls may take three times as long.
-            if (spent := thread_time() - began) > _LONG_TURN * (3 - 2 * turn / _TURN):
-                self._rest(min(spent * _REST_FACTOR, _LONGEST_REST))
+            if (spent := clock() - began) > _LONG_TURN * (3 - 2 * turn / _TURN):
+                if self._timed_turns:
+                    self._rest(min(spent * _REST_FACTOR, _LONGEST_REST))
+                self._timed_turns = _TIMED_TURNS
+            elif self._timed_turns:
+                self._timed_turns -= 1
         return True
 
     def _rest(self, seconds: float) -> None:

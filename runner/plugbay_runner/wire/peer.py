@@ -32,6 +32,7 @@ _HIGH_WATER: Final = 1 << 20
 _MAX_ERROR_CHARS: Final = 64 << 10
 # With no more than this in one write, the other end works on some while this end makes the rest.
 _JOINED_MESSAGES: Final = 16
+_LONE_MESSAGE_BYTES: Final = 256
 _SWEEP_INTERVAL: Final = 0.01
 # A sweep this late means that this process was stalled or suspended.
 _STALL: Final = 0.25
@@ -121,7 +122,8 @@ class Peer(asyncio.Protocol):
         self._receive(data)
 
     def _receive(self, data: bytes) -> None:
-        self._flush_due = True
+        # So few bytes are most likely one call, whose answer has no others to wait for.
+        self._flush_due |= len(data) > _LONE_MESSAGE_BYTES
         try:
             for message in self._decode(data):
                 kind = message[0]
