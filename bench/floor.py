@@ -1,4 +1,4 @@
-"""The least that a round trip between two Python processes costs here: bytes on a socket pair, and no more."""
+"""The least that a round trip between two Python processes costs here: bare bytes on a socket pair."""
 
 import asyncio
 import os
