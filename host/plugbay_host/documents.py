@@ -2,16 +2,10 @@
 
 import re
 import tomllib
-from collections.abc import Iterable
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from plugbay_host.errors import PlugbayError
-
-MAX_REPORTED = 20
 
 # tomllib needs time and memory in the square of a dotted key's length.
 _ENDLESS_KEY = re.compile(
@@ -59,17 +53,3 @@ def _stray_character(lines: list[str], cause: str) -> str | None:
         if (character := lines[line - 1][column - 1 : column]) in _PLAIN:
             return character
     return None
-
-
-def field_problems(error: ValidationError) -> str:
-    """Each bad field with its cause, and without its value, which may be a secret."""
-    return "; ".join(
-        f"{'.'.join(map(str, problem['loc'])) or 'top level'}: {problem['msg'].removeprefix('Value error, ')}"
-        for problem in error.errors()[:MAX_REPORTED]
-    )
-
-
-def suggest(word: str, known: Iterable[str], otherwise: str = "Remove it.") -> str:
-    by_lower_case = {name.lower(): name for name in known}
-    nearest = get_close_matches(word[:100].lower(), by_lower_case, n=1)
-    return f"Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else otherwise

@@ -6,11 +6,12 @@ from typing import Any
 import tomlkit
 from pydantic import BaseModel, Field, ValidationError
 
-from plugbay_host.documents import field_problems, parse_toml
+from plugbay_host.documents import parse_toml
 from plugbay_host.files import read_file
 from plugbay_host.home import Home
 from plugbay_host.settings import MAX_SETTINGS_BYTES, Settings, SettingsError
 from plugbay_host.settings.models import BUILT_IN_CLIENT, TASKS
+from plugbay_sdk.wording import field_problems
 
 _Table = dict[str, Any]
 

@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
-from difflib import get_close_matches
 from enum import Enum
 from typing import Any, TypedDict
 
@@ -23,8 +22,8 @@ from plugbay_sdk.config import (
     plugin_table,
 )
 from plugbay_sdk.errors import CallFailed, ErrorCode
+from plugbay_sdk.wording import MAX_REPORTED, field_problem, suggest
 
-_MAX_REPORTED = 20
 _HOST_KEYS = {"enabled", "config_version"}
 
 _Model = type[BaseModel] | None
@@ -74,7 +73,7 @@ def apply_config(instance: Any, on_disk: dict[str, Any] | None, path: str) -> Ap
     if enabled is None and "enabled" in plugin_table(stored):
         warnings.append(f"{path}: plugin.enabled: not a boolean, so it is ignored. Write true or false.")
     plain = _plain(config)
-    for _, unknown in zip(range(_MAX_REPORTED), _unknown_keys(stored, plain), strict=False):
+    for _, unknown in zip(range(MAX_REPORTED), _unknown_keys(stored, plain), strict=False):
         warnings.append(f"{path}: {unknown}")
     write = _missing(_writable(plain), stored, model) if defaults else {}
     if version and isinstance(stored.get("plugin", {}), dict):
@@ -193,9 +192,7 @@ def _unknown_keys(stored: Any, config: Any, prefix: str = "") -> Iterator[str]:
             if key in config or (key == "plugin" and not prefix):
                 yield from _unknown_keys(value, config.get(key, {}), f"{prefix}{key}.")
             elif not (prefix == "plugin." and key in _HOST_KEYS):
-                nearest = get_close_matches(key, config, n=1)
-                fix = f"Did you mean {nearest[0]!r}?" if nearest else "Remove it."
-                yield f"{prefix}{key}: the plugin has no such setting. {fix}"
+                yield f"{prefix}{key}: the plugin has no such setting. {suggest(key, config)}"
 
 
 def _faults(error: Exception, stored: dict[str, Any]) -> list[dict[str, Any]]:
@@ -203,17 +200,14 @@ def _faults(error: Exception, stored: dict[str, Any]) -> list[dict[str, Any]]:
         return [{"path": [], "message": _redact(str(error), stored)}]
     return [
         {"path": list(problem["loc"]), "message": _redact(problem["msg"], problem["input"])}
-        for problem in error.errors()[:_MAX_REPORTED]
+        for problem in error.errors()[:MAX_REPORTED]
     ]
 
 
 def _explain(error: Exception, stored: dict[str, Any]) -> str:
     if not isinstance(error, ValidationError):
         return f"{_redact(str(error), stored).rstrip('.')}. Correct the file and save it."
-    problems = [
-        f"{'.'.join(map(str, fault['path'])) or 'top level'}: {fault['message']}"
-        for fault in _faults(error, stored)
-    ]
+    problems = [field_problem(fault["path"], fault["message"]) for fault in _faults(error, stored)]
     lacks = all(fault["type"] == "missing" for fault in error.errors())
     fix = "Add it to the file" if lacks else "Correct the value, or remove its line to use the default"
     return f"{'; '.join(problems).rstrip('.')}. {fix}."

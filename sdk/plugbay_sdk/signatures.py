@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from plugbay_sdk.errors import CallFailed, ErrorCode
+from plugbay_sdk.wording import field_problems
 
 # The host fills these in from the chat. A model is never asked for them.
 TOOL_CONTEXT: Final = frozenset(
@@ -78,9 +79,7 @@ class ToolArguments:
         try:
             values = self._model.__pydantic_validator__.validate_python(given).__dict__
         except ValidationError as error:
-            found = "; ".join(
-                f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:_MAX_PROBLEMS]
-            )
+            found = field_problems(error, _MAX_PROBLEMS)
             raise CallFailed(
                 ErrorCode.E_BAD_PAYLOAD, f"Bad arguments for {tool}. {found}. Correct them and call it again."
             ) from None

@@ -11,6 +11,7 @@ from plugbay_host.plugins.manifest import MANIFEST_NAME
 from plugbay_host.runtime.generation import Generation
 from plugbay_sdk.capabilities import CAPABILITIES, Capability
 from plugbay_sdk.errors import CallFailed, ErrorCode
+from plugbay_sdk.wording import field_problems
 
 _Call = TypeVar("_Call", bound=Capability[Any])
 Handler = Callable[[_Call, Generation], Awaitable[Any]]
@@ -48,8 +49,7 @@ class Capabilities:
         try:
             call = declaration.parse(args)
         except ValidationError as error:
-            problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:3])
-            reason = f"Bad arguments. {'; '.join(problems)}."
+            reason = f"Bad arguments. {field_problems(error, 3)}."
         else:
             try:
                 return declaration.answer(await handler(call, caller))

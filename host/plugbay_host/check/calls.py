@@ -6,11 +6,11 @@ from functools import cache
 
 from plugbay_host.check.code import Code
 from plugbay_host.check.report import Problem
-from plugbay_host.documents import suggest
 from plugbay_host.plugins.manifest import MANIFEST_NAME
 from plugbay_sdk import PluginContext
 from plugbay_sdk.capabilities import CAPABILITIES
 from plugbay_sdk.capabilities.proxy import Proxy
+from plugbay_sdk.wording import suggest
 
 
 def call_problems(code: Code) -> Iterator[Problem]:

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from plugbay_host.check.code import Code
 from plugbay_host.check.report import Problem, Severity
-from plugbay_host.documents import suggest
 from plugbay_host.plugins.config_file import CONFIG_NAME
 from plugbay_host.plugins.manifest import CLAIMED_VERSIONS
 from plugbay_host.routing.patterns import THREAD_SECONDS, BadPattern, Pattern
 from plugbay_host.runtime.components import Component
 from plugbay_host.runtime.generation import Generation
 from plugbay_sdk.shapes import CommandArguments
+from plugbay_sdk.wording import suggest
 
 # Comparing commands takes time in the square of their number.
 _MAX_COMPARED = 300

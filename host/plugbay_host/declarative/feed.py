@@ -7,11 +7,11 @@ from typing import Annotated, Any, Final
 
 from pydantic import AliasChoices, Field, ValidationError
 
-from plugbay_host.documents import field_problems
 from plugbay_host.errors import PlugbayError
 from plugbay_host.plugins.declared.fields import Spec
 from plugbay_host.plugins.declared.specs import Channel, Source
 from plugbay_host.routing.tool_results import read_result
+from plugbay_sdk.wording import field_problems
 
 MAX_ITEMS: Final = 1000
 MAX_FEED_CHARS: Final = 2**21

@@ -7,13 +7,13 @@ from typing import Any, Final
 
 from plugbay_host.agent.prompts import Prompts, Scene
 from plugbay_host.declarative.acting import ask, component
-from plugbay_host.documents import suggest
 from plugbay_host.errors import PlugbayError
 from plugbay_host.plugins.declared.skills import SKILL_NAME, Skill
 from plugbay_host.routing.catalog import Catalog, Derived
 from plugbay_host.routing.tools import Requester, Tools
 from plugbay_host.runtime.components import Component
 from plugbay_host.runtime.generation import Generation
+from plugbay_sdk.wording import suggest
 
 # With its notes, a page fits what the agent keeps of a tool's result.
 PAGE_CHARS: Final = 6500

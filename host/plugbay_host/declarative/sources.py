@@ -16,7 +16,6 @@ from plugbay_host.agent.service import Agent
 from plugbay_host.declarative.acting import Acting, ask, component
 from plugbay_host.declarative.feed import Item, read_feed
 from plugbay_host.declarative.subscriptions import Subscriptions
-from plugbay_host.documents import suggest
 from plugbay_host.dotted import look_up
 from plugbay_host.errors import PlugbayError
 from plugbay_host.plugins.declared.contents import declared_in
@@ -29,6 +28,7 @@ from plugbay_host.runtime.schedules import BadSchedule, Schedule
 from plugbay_host.store.choices import Key
 from plugbay_host.store.deliveries import Deliveries
 from plugbay_sdk.errors import CallFailed
+from plugbay_sdk.wording import suggest
 
 # For one chat in one poll. The rest wait for the next.
 MAX_ALERTS: Final = 20

@@ -8,7 +8,6 @@ from typing import Any, Final, TypeAlias, TypeVar
 
 from pydantic import ValidationError
 
-from plugbay_host.documents import field_problems
 from plugbay_host.errors import PlugbayError
 from plugbay_host.logs import get_logger
 from plugbay_host.models.allowance import PLUGIN_PREFIX, Allowance
@@ -32,6 +31,7 @@ from plugbay_host.runtime.trace import host_step
 from plugbay_host.settings.models import BUILT_IN_CLIENT, TASKS, LlmSettings, TaskSettings
 from plugbay_host.store.database import Database
 from plugbay_host.store.usage import ModelUse, Usage
+from plugbay_sdk.wording import field_problems
 
 _Answer = TypeVar("_Answer", Completion, Embeddings, Transcript)
 _T = TypeVar("_T")

@@ -15,8 +15,8 @@ from pydantic import (
     model_validator,
 )
 
-from plugbay_host.documents import field_problems
 from plugbay_host.models.parts import BadItems, Json, parts_of
+from plugbay_sdk.wording import field_problems
 
 _Filled = Annotated[str, Field(min_length=1)]
 _INPUT_ONLY: Final = ("SystemMessageItem", "UserMessageItem", "FunctionCallOutputItem")

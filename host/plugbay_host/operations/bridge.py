@@ -15,7 +15,6 @@ from pydantic import Base64Bytes, BaseModel, Field, ValidationError
 
 from plugbay_host.audit import Actor
 from plugbay_host.capabilities.registry import Capabilities
-from plugbay_host.documents import field_problems
 from plugbay_host.errors import PlugbayError
 from plugbay_host.operations.config_editor import ConfigRefused, changed_keys
 from plugbay_host.operations.service import Operations
@@ -29,6 +28,7 @@ from plugbay_host.runtime.services import Services
 from plugbay_host.services.artifacts import Artifacts
 from plugbay_host.services.pages import Pages
 from plugbay_sdk.errors import CallFailed
+from plugbay_sdk.wording import field_problems
 
 MAX_ARTIFACT_BYTES: Final = 1 << 20
 MAX_FETCHED_BYTES: Final = 8 << 20

@@ -9,11 +9,11 @@ from typing import Annotated, Any, Final, Literal, Self
 from pydantic import AfterValidator, ConfigDict, Field, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
-from plugbay_host.documents import suggest
 from plugbay_host.plugins import privileges
 from plugbay_host.plugins.json_object import JsonObject
 from plugbay_host.plugins.manifest import Locality, checked_id
 from plugbay_host.settings.containers import BuildArguments
+from plugbay_sdk.wording import suggest
 
 DATA_PATH: Final = "/data"
 UI_PATH: Final = "/ui/"

@@ -13,11 +13,12 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 from pydantic import ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from plugbay_host.documents import MAX_REPORTED, decode, field_problems, suggest
+from plugbay_host.documents import decode
 from plugbay_host.errors import PlugbayError
 from plugbay_host.files import UnreadableFile, read_file
 from plugbay_host.plugins.json_object import JsonObject
 from plugbay_sdk.capabilities import CAPABILITIES
+from plugbay_sdk.wording import MAX_REPORTED, field_problems, suggest
 
 MANIFEST_NAME = "_manifest.json"
 MAX_MANIFEST_BYTES = 2**20

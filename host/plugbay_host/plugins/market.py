@@ -10,7 +10,6 @@ import json
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin
@@ -21,6 +20,7 @@ from plugbay_host.files import read_file, write_atomically
 from plugbay_host.home import Home
 from plugbay_host.plugins.download import DownloadFailed, download, is_url, without_credentials
 from plugbay_host.plugins.manifest import parse_version
+from plugbay_sdk.wording import suggest
 
 DETAILS_NAME = "plugin_details.json"
 MAX_INDEX_BYTES = 32 * 2**20
@@ -88,8 +88,8 @@ class Index:
         names |= {entry.id.casefold(): entry for entry in reversed(self.entries)}
         if entry := names.get(name.casefold()):
             return entry
-        near = get_close_matches(name.casefold()[:200], names, n=1)
-        hint = f"Did you mean {names[near[0]].id!r}?" if near else "`plugbay search` lists what it has."
+        ids = (each for entry in self.entries for each in (entry.id, entry.plugin_id))
+        hint = suggest(name, ids, "`plugbay search` lists what it has.")
         raise UnknownPlugin(f"The market has no plugin {name!r}. {hint}")
 
 

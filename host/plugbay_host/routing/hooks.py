@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any, Final
 
-from plugbay_host.documents import suggest
 from plugbay_host.errors import PlugbayError
 from plugbay_host.routing.catalog import Catalog, Derived
 from plugbay_host.routing.guards import Guards, is_guard, setting
@@ -18,6 +17,7 @@ from plugbay_host.runtime.components import Component
 from plugbay_host.runtime.generation import Generation
 from plugbay_host.runtime.trace import note_change, note_stop
 from plugbay_host.store.chats import ChatRecord
+from plugbay_sdk.wording import suggest
 
 _ORDER: Final = {"early": 0, "normal": 1, "late": 2}
 _ALARM_SECONDS: Final = 10.0

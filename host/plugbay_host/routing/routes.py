@@ -8,13 +8,13 @@ from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel, Field, StrictBool, StrictBytes, ValidationError
 
-from plugbay_host.documents import field_problems
 from plugbay_host.errors import PlugbayError
 from plugbay_host.routing.catalog import Catalog
 from plugbay_host.runtime.allowance import Bucket
 from plugbay_host.runtime.components import BadDeclaration, Component
 from plugbay_host.runtime.generation import Generation
 from plugbay_sdk.errors import CallFailed, ErrorCode
+from plugbay_sdk.wording import field_problem, field_problems
 
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
 
@@ -190,7 +190,7 @@ def _made_safe(value: Any, name: str, generation: Generation) -> Answer:
         answer = Answer.model_validate(value)
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
-        raise refusal(f"{''.join(map(str, first['loc'][:1]))}: {first['msg']}") from None
+        raise refusal(field_problem(first["loc"][:1], first["msg"])) from None
     if 300 <= answer.status < 400 and answer.status != 304:
         raise refusal("a route cannot redirect, because the client would take the operator's token along")
     headers = {key.lower(): text.strip(" ") for key, text in answer.headers.items()}

@@ -9,7 +9,6 @@ from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Any, Final, get_args
 
-from plugbay_host.documents import suggest
 from plugbay_host.errors import PlugbayError
 from plugbay_host.routing.catalog import Catalog, Derived
 from plugbay_host.routing.confirmations import Confirmation, Confirmations
@@ -26,6 +25,7 @@ from plugbay_host.settings.agent import Policy, ToolRule, Visibility
 from plugbay_host.store.chats import ChatRecord
 from plugbay_sdk.errors import CallFailed
 from plugbay_sdk.tool_parameters import build_tool_detailed_description
+from plugbay_sdk.wording import suggest
 
 # Stands for the plugin id of built-in tools, in `plugbay.toml` too.
 HOST_ID: Final = "plugbay"

@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from plugbay_host.errors import PlugbayError
 from plugbay_host.runtime.schedules import BadSchedule, Schedule
 from plugbay_sdk.types import normalize_component_type_name
+from plugbay_sdk.wording import field_problems
 
 # They are checked and indexed on the event loop.
 MAX_COMPONENTS = 1000
@@ -97,11 +98,9 @@ def _parse(plugin_id: str, position: int, raw: Any) -> Component:
     try:
         declared = _Declaration.model_validate(raw)
     except ValidationError as error:
-        first = error.errors()[0]
         name = raw.get("name") if isinstance(raw, dict) else None
-        field = ".".join(map(str, first["loc"])) or "the declaration"
         raise BadDeclaration(
-            f"component {name or position!r}: {field}: {first['msg']}. "
+            f"component {name or position!r}: {field_problems(error, 1)}. "
             "Correct its decorator or get_components()"
         ) from None
     metadata = dict(raw.get("metadata") or {})

@@ -1,7 +1,6 @@
 """All the plugins of a home, kept in step with its folders and with each other's dependencies."""
 
 import asyncio
-import difflib
 import os
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
@@ -23,6 +22,7 @@ from plugbay_host.runtime.plugin import Plugin
 from plugbay_host.runtime.services import Services
 from plugbay_host.runtime.startup import allow_open_files, wait_for_start
 from plugbay_host.runtime.status import State
+from plugbay_sdk.wording import suggest
 
 
 class Fleet:
@@ -39,8 +39,7 @@ class Fleet:
         if plugin := self.plugins.get(plugin_id):
             return plugin
         by_folder = [plugin.id for plugin in self.plugins.values() if plugin.found.folder.name == plugin_id]
-        near = by_folder or difflib.get_close_matches(plugin_id, self.plugins, n=1)
-        hint = f"Did you mean {near[0]!r}?" if near else "`plugbay status` lists them."
+        hint = suggest(by_folder[0] if by_folder else plugin_id, self.plugins, "`plugbay status` lists them.")
         raise UnknownPlugin(f"No plugin has the id {plugin_id!r}. {hint}")
 
     async def start(self) -> None:

@@ -20,6 +20,7 @@ from plugbay_host.runtime.services import Services
 from plugbay_runner.session import LoadRequest
 from plugbay_runner.wire import PROTOCOL_VERSION
 from plugbay_sdk.errors import CallFailed, ErrorCode
+from plugbay_sdk.wording import field_problems
 
 _Shape = TypeVar("_Shape", bound=BaseModel)
 
@@ -240,7 +241,4 @@ def _validate(shape: type[_Shape], answer: Any) -> _Shape:
     try:
         return shape.model_validate(answer)
     except ValidationError as error:
-        first = error.errors()[0]
-        raise BadDeclaration(
-            f"the plugin declared {'.'.join(map(str, first['loc']))}: {first['msg']}"
-        ) from None
+        raise BadDeclaration(f"the plugin declared {field_problems(error, 1)}") from None

@@ -12,12 +12,12 @@ from typing import Annotated, Final, TypeAlias
 from pydantic import BaseModel, Field, ValidationError
 
 from plugbay_host.beneath import BadPath, plain_path, read_beneath
-from plugbay_host.documents import field_problems
 from plugbay_host.errors import PlugbayError
 from plugbay_host.routing.catalog import Catalog
 from plugbay_host.runtime.components import BadDeclaration, Component
 from plugbay_host.runtime.generation import Generation
 from plugbay_host.store.database import Database
+from plugbay_sdk.wording import field_problems
 
 FOLDER: Final = PurePosixPath("pages")
 MAX_FILE_BYTES: Final = 16 << 20

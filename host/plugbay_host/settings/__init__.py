@@ -2,7 +2,7 @@
 
 from pydantic import Field, ValidationError
 
-from plugbay_host.documents import field_problems, parse_toml
+from plugbay_host.documents import parse_toml
 from plugbay_host.errors import PlugbayError
 from plugbay_host.files import read_file
 from plugbay_host.home import Home
@@ -26,6 +26,7 @@ from plugbay_host.settings.services import (
     RenderSettings,
 )
 from plugbay_host.settings.table import Table
+from plugbay_sdk.wording import field_problems
 
 MAX_SETTINGS_BYTES = 4 * 2**20
 

@@ -14,8 +14,8 @@ from pydantic import (
     model_validator,
 )
 
-from plugbay_host.documents import suggest
 from plugbay_host.settings.table import Seconds, Table, Word
+from plugbay_sdk.wording import suggest
 
 TASKS: Final = (
     "embedding",

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from plugbay_host.documents import suggest
 from plugbay_host.settings import Settings
+from plugbay_sdk.wording import suggest
 
 
 def rules_for_no_plugin(settings: Settings, plugin_ids: Collection[str]) -> list[str]:

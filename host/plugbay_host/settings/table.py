@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar
 import regex
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
 
-from plugbay_host.documents import suggest
+from plugbay_sdk.wording import suggest
 
 
 def _check_account(entry: str) -> str:

@@ -13,6 +13,7 @@ from plugbay_host.operations.config_editor import ConfigRefused
 from plugbay_host.services.pages import NoSuchPage
 from plugbay_host.web.responses import Json
 from plugbay_sdk.errors import CallFailed, ErrorCode
+from plugbay_sdk.wording import field_problems
 
 _CODES = {
     401: "E_UNAUTHORIZED",
@@ -81,8 +82,7 @@ async def _explain(_request: Request, error: Exception) -> Json:
         case PlugbayError() | OSError():
             return error_response(409, str(error))
         case RequestValidationError():
-            faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
-            return error_response(422, "; ".join(faults))
+            return error_response(422, field_problems(error))
         case HTTPException():
             return error_response(error.status_code, error.detail, headers=error.headers)
         case _:

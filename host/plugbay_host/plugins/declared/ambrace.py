@@ -8,11 +8,11 @@ from typing import Annotated, Any, Final, Literal, TypeVar
 
 from pydantic import Field, ValidationError
 
-from plugbay_host.documents import MAX_REPORTED, field_problems
 from plugbay_host.plugins.declared.fields import Spec
 from plugbay_host.plugins.declared.specs import Declared, Persona, Prompt, Workflows, doubts
 from plugbay_host.plugins.foreign import needs_porting
 from plugbay_host.plugins.manifest import Manifest, ManifestError, parse_json
+from plugbay_sdk.wording import MAX_REPORTED, field_problems
 
 KIND: Final = "ambrace"
 FILE_NAME: Final = "manifest.json"

@@ -8,9 +8,10 @@ from typing import Annotated, Final
 
 from pydantic import Field, ValidationError
 
-from plugbay_host.documents import decode, field_problems
+from plugbay_host.documents import decode
 from plugbay_host.plugins.declared.fields import Id, Spec
 from plugbay_host.plugins.manifest import ManifestError
+from plugbay_sdk.wording import field_problems
 
 SKILL_NAME: Final = "SKILL.md"
 MAX_SKILLS: Final = 200

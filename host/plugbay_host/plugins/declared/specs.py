@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
-from plugbay_host.documents import suggest
 from plugbay_host.plugins.declared.fields import Brief, Id, Prose, Spec, Words, unique
 from plugbay_host.plugins.declared.graph import VALUES, Graph, names_read
+from plugbay_sdk.wording import suggest
 
 Channel = Literal["alert", "content", "context"]
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from plugbay_host.documents import field_problems
 from plugbay_host.plugins.kinds.base import Kind
 from plugbay_host.plugins.kinds.command import Command
 from plugbay_host.plugins.kinds.container import Container
@@ -23,6 +22,7 @@ from plugbay_host.plugins.manifest import (
     parse_manifest,
     read_manifest,
 )
+from plugbay_sdk.wording import field_problems
 
 # The first that a folder has is its runner. Of the others, those that can serve beside it do.
 _REGISTRY: list[Kind] = [
