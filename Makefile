@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+WORKERS ?= 3
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
@@ -16,7 +17,7 @@ $(LIBRARIES)/.fetched: $(READY)
 	@touch $@
 
 test: $(READY) $(LIBRARIES)/.fetched
-	$(BIN)/pytest --numprocesses 3
+	$(BIN)/pytest --numprocesses $(WORKERS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
