@@ -234,20 +234,37 @@ async def test_purge_stops_the_runner_first_and_reports_what_is_left(
     assert list(plugins.home.rglob(f"*{ID}*")) == []
 
 
-@pytest.mark.parametrize("sign", ["__pycache__/plugin.pyc", "zipped"])
-async def test_what_a_used_copy_brings_is_data(start, plugins, releases, install, sign):
+@pytest.mark.parametrize("form", ["folder", "zip"])
+async def test_nothing_that_a_used_copy_brings_is_lost(start, plugins, releases, install, form):
     written = {"scores.json": "played", "data/notes.txt": "mine"}
-    make = releases.zip if sign == "zipped" else releases.folder
-    used = make("1.0", files=written | {sign.replace("zipped", "__pycache__/plugin.pyc"): ""})
     host, folder = await start(), plugins.folder(ID)
-    plan = await host.installer.staging.stage(parse_source(str(used)))
-    assert any("count as data" in warning for warning in plan.warnings)
-    await host.installer.commit(plan.token)
+    await install(host, getattr(releases, form)("1.0", files=written))
 
-    assert (await install(host, releases.zip("2.0", files={"scores.json": "{}"}))).kept == ["scores.json"]
-    assert await host.call_tool(ID, "version") == "2.0"
-    await host.installer.uninstall(ID)
-    assert {name: (folder / name).read_text() for name in written} == written
+    source = parse_source(str(releases.zip("2.0", files={"scores.json": "{}"})))
+    plan = await host.installer.staging.stage(source)
+    first = Path((await host.installer.commit(plan.token)).saved)
+    assert "scores.json" in plan.warnings[0] and str(first.parent) in plan.warnings[0]
+    second = Path((await install(host, releases.zip("3.0", files={"scores.json": "[]"}))).saved)
+    assert (await install(host, releases.zip("4.0", files={"scores.json": "[]"}))).saved is None
+    last = Path((await host.installer.uninstall(ID)).saved)
+
+    assert [(each / "scores.json").read_text() for each in (first, second, last)] == ["played", "{}", "[]"]
+    assert ((folder if form == "folder" else first) / "data/notes.txt").read_text() == "mine"
+
+
+async def test_new_instructions_and_roles_need_consent(start, releases):
+    def release(version, *prompts, **fields):
+        declared = [{"id": name, "trigger": [name], "systemPrompt": version} for name in prompts]
+        return parse_source(str(releases.zip(version, prompts=declared, **fields)))
+
+    host = await start()
+    stage = host.installer.staging.stage
+    await host.installer.commit((await stage(release("1.0", "terse"))).token)
+    assert not (await stage(release("1.1", "terse"))).new.is_anything
+    new = (await stage(release("2.0", "terse", "rude"))).new
+    assert new.is_anything and new.instructions == ["prompt rude"]
+    new = (await stage(release("3.0", plugin_type="adapter", llm_providers=[{"client_type": "x"}]))).new
+    assert new.is_anything and new.roles == ["adapter", "model provider x"]
 
 
 async def test_a_shipped_config_does_not_keep_assets_from_being_upgraded(start, plugins, releases, install):

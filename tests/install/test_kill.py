@@ -55,7 +55,7 @@ def texts(folder):
 @pytest.mark.parametrize(("ending", "outcomes"), [("commit", ["1.0", "2.0"]), ("undo", ["1.0"])])
 async def test_a_kill_at_every_step_of_the_exchange(start, plugins, releases, install, ending, outcomes):
     shipped = {"1.0": releases.folder("1.0", files=V1), "2.0": releases.folder("2.0", files=V2)}
-    await install(await start(), shipped["1.0"])
+    await install(await start(), releases.zip("1.0", files=V1))
     for name, text in DATA.items():
         plugins.put(ID, name, text)
     # The host is still writing to these, and a file that it renames meanwhile would fail the copy.
@@ -71,6 +71,8 @@ async def test_a_kill_at_every_step_of_the_exchange(start, plugins, releases, in
         versions.append(version := receipts.read_receipt(home, ID).version)
         assert list(home.plugins.iterdir()) == [home.plugins / ID]
         assert texts(home.plugins / ID) == texts(shipped[version]) | DATA, point
+        saved = {path.name for path in receipts.replaced_in(home, ID).rglob("*.txt")}
+        assert saved == ({"asset.txt", "gone.txt"} if version == "2.0" else set()), point
     assert len(versions) > 10 and [version for version, _ in itertools.groupby(versions)] == outcomes
 
 

@@ -18,7 +18,7 @@ from plugbay_host.plugins import privileges
 from plugbay_host.terminal import printable
 
 if TYPE_CHECKING:
-    from plugbay_host.plugins.install.staging import Plan
+    from plugbay_host.plugins.install.planning import Plan
 
 PANEL = "Get and remove plugins"
 _SOURCE = typer.Argument(metavar="SOURCE", help="A folder, a zip, a git URL or a market id.")
@@ -194,7 +194,8 @@ def _print_plan(plan: "Plan") -> None:
             f"{new}capabilities": ", ".join(asks.capabilities) or "none",
             f"{new}packages": ", ".join(asks.packages) or "none",
             f"{new}network use": network if asks.network else "none seen in its code",
-            "instructions": ", ".join(plan.instructions),
+            f"{new}instructions": ", ".join(asks.instructions),
+            f"{new}roles": ", ".join(asks.roles),
             "needs plugins": ", ".join(plan.needs_plugins),
         }
     )
@@ -233,4 +234,4 @@ def _print_result(result: dict[str, Any]) -> None:
 
 def _print_saved(result: dict[str, Any]) -> None:
     if result["saved"]:
-        print_text(f"Code that had been edited or put there by hand is saved in {result['saved']}")
+        print_text(f"The files that were taken out, other than unedited code, are saved in {result['saved']}")

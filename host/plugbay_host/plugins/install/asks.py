@@ -6,6 +6,7 @@ from itertools import islice
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from plugbay_host.plugins.declared.contents import instructions_in
 from plugbay_host.plugins.environments import Needs
 from plugbay_host.plugins.install.receipts import Asks
 from plugbay_host.plugins.kinds import KINDS
@@ -22,12 +23,17 @@ _HOST = re.compile(rb"""["'](?:https?|wss?)://((?:[A-Za-z0-9-]{1,63}\.){1,8}[A-Z
 
 
 def asks_of(snapshot: Snapshot, needs: Needs) -> Asks:
+    """Raises `ManifestError`."""
+    manifest = snapshot.manifest
+    providers = [f"model provider {name}" for name in sorted(manifest.llm_client_types)]
     return Asks(
-        capabilities=sorted(snapshot.manifest.capabilities),
+        capabilities=sorted(manifest.capabilities),
         packages=list(needs.packages),
-        privileges=sorted(snapshot.manifest.privileges),
+        privileges=sorted(manifest.privileges),
+        instructions=list(instructions_in(snapshot)),
+        roles=["adapter", *providers] if manifest.is_adapter else providers,
         # A program in another language cannot be read for it.
-        network=any(KINDS[kind].bulky for kind in snapshot.manifest.kinds)
+        network=any(KINDS[kind].bulky for kind in manifest.kinds)
         or any(map(_NETWORK.search, snapshot.modules.values())),
     )
 
@@ -47,6 +53,8 @@ def beyond(asks: Asks, agreed: Asks) -> Asks:
         packages=[package for package in asks.packages if _package(package) not in packages],
         network=asks.network and not agreed.network,
         privileges=sorted(set(asks.privileges) - set(agreed.privileges)),
+        instructions=sorted(set(asks.instructions) - set(agreed.instructions)),
+        roles=sorted(set(asks.roles) - set(agreed.roles)),
     )
 
 

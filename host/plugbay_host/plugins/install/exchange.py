@@ -2,12 +2,15 @@
 
 The plugin's folder itself stays, and so does all its data: the running version holds files there open, and
 its sandbox knows that very folder. Only shipped files move, each by a rename, and a journal says which.
+Of those, only unedited Python code is ever deleted: any other may be data that came with a used copy.
 Every step can be run again, so `recover` just repeats the undoing or the finishing.
 """
 
 import shutil
+import stat
 from collections.abc import Collection
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -15,8 +18,9 @@ from pydantic import BaseModel, ValidationError
 from plugbay_host.home import Home
 from plugbay_host.plugins.config_file import CONFIG_NAME
 from plugbay_host.plugins.discovery import is_code
-from plugbay_host.plugins.install.receipts import Receipt, records_of, save, write_receipt
+from plugbay_host.plugins.install.receipts import Receipt, records_of, replaced_in, save, write_receipt
 from plugbay_host.plugins.install.tree import Digests, InstallError, Tree
+from plugbay_host.plugins.manifest import MANIFEST_NAME
 
 # In `plugins/`, because a rename cannot leave its file system. Discovery skips dot folders.
 _WORK_PREFIX = ".exchange-"
@@ -28,6 +32,10 @@ class _Journal(BaseModel):
     receipt: Receipt
     # What was shipped before.
     shipped: Digests
+    # Whether what was shipped before and is no longer stays where it is.
+    leaves_assets: bool
+    # Names the folder for what is taken out, so that no exchange overwrites another's.
+    started: str
     incoming: list[str] = []
     outgoing: list[str] = []
     # Files that the old version may read until the new one serves.
@@ -54,7 +62,15 @@ class Exchange:
             raise InstallError(
                 f"{unsettled}: an earlier install was cut short. Restart Plugbay to settle it."
             )
-        return cls(home, _Journal(receipt=receipt, shipped=previous.shipped if previous else {}))
+        # A folder may have been a bot's working copy, and nothing tells its data from its assets.
+        was_folder = bool(previous and previous.origin and previous.origin.kind == "folder")
+        journal = _Journal(
+            receipt=receipt,
+            shipped=previous.files if previous else {},
+            leaves_assets=was_folder and bool(receipt.files),
+            started=f"{datetime.now():%Y%m%d-%H%M%S.%f}",
+        )
+        return cls(home, journal)
 
     @property
     def moves_assets(self) -> bool:
@@ -85,7 +101,7 @@ class Exchange:
                 self._new.move(name, self._live)
 
     def commit(self) -> Path | None:
-        """Returns the folder that keeps replaced files that were not as shipped, if there were any."""
+        """Returns the folder that keeps what was taken out, if that was more than unedited code."""
         journal = self._journal
         journal.committed = True
         self._save()
@@ -93,12 +109,10 @@ class Exchange:
             if self._is_as_shipped(self._live, name):
                 self._take_out(name)
                 self._live.prune(name)
-        edited = []
         for name in list(self._old.names()):
-            is_changed = self._old.digest(name) != journal.shipped.get(name, "")
-            if is_changed and (self._is_code(name) or not self._give_back(name)):
-                edited.append(name)
-        saved = self._set_aside(edited)
+            if self._old.digest(name) != journal.shipped.get(name, "") and not self._is_code(name):
+                self._give_back(name)
+        saved = self._set_aside([name for name in self._old.names() if not self._is_disposable(name)])
         write_receipt(self._home, journal.receipt)
         if not journal.receipt.files:
             _remove_if_empty(self._live.root)
@@ -134,9 +148,10 @@ class Exchange:
         for name in before:
             if name not in wanted and live.has(name) and may_go(name):
                 in_the_way = name in needed or any(str(parent) in wanted for parent in Path(name).parents)
-                (journal.outgoing if self._is_code(name) or in_the_way else journal.outgoing_last).append(
-                    name
-                )
+                if self._is_code(name) or in_the_way:
+                    journal.outgoing.append(name)
+                elif not journal.leaves_assets:
+                    journal.outgoing_last.append(name)
         leaving = set(journal.outgoing)
         for name, digest in wanted.items():
             if (obstacle := live.obstacle(name)) and obstacle not in leaving:
@@ -167,25 +182,27 @@ class Exchange:
             and not any(tree.has(name + suffix) for suffix in _SQLITE_LOGS)
         )
 
+    def _is_disposable(self, name: str) -> bool:
+        # Not `_is_code`: in a plugin of another kind, that is true of whatever it wrote beside its program.
+        return (name.endswith(".py") or name == MANIFEST_NAME) and self._is_as_shipped(self._old, name)
+
     def _take_out(self, name: str) -> None:
         with suppress(FileNotFoundError):
             self._live.move(name, self._old)
 
-    def _give_back(self, name: str) -> bool:
+    def _give_back(self, name: str) -> None:
         """The old version wrote to the file as it was being moved, which makes it data after all."""
         is_free = not self._live.has(name) and not self._live.obstacle(name)
         if is_free or self._live.digest(name) == self._journal.receipt.files.get(name, ""):
             self._old.move(name, self._live)
-            return True
-        return False
 
     def _set_aside(self, names: list[str]) -> Path | None:
-        aside = self._records / "replaced"
+        aside = replaced_in(self._home, self._journal.receipt.id) / self._journal.started
         for name in names:
-            if self._old.digest(name):
+            if stat.S_ISREG(self._old.mode(name) or 0):
                 (aside / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.move(self._old.root / name, aside / name)
-        return aside if names else None
+        return aside if aside.exists() else None
 
     def _save(self) -> None:
         save(self._records / "journal.json", self._journal)

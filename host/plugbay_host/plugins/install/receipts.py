@@ -31,10 +31,14 @@ class Asks(BaseModel):
     packages: list[str] = []
     network: bool = False
     privileges: list[str] = []
+    # The prompts, personas and skills with which it would steer the agent.
+    instructions: list[str] = []
+    # Being an adapter, or a model provider.
+    roles: list[str] = []
 
     @property
     def is_anything(self) -> bool:
-        return bool(self.capabilities or self.packages or self.network or self.privileges)
+        return self != Asks()
 
 
 class Receipt(BaseModel):
@@ -46,13 +50,6 @@ class Receipt(BaseModel):
     origin: Origin | None = None
     asks: Asks = Asks()
     files: Digests = {}
-    # Those that came with a used copy and are not code. Any of them may be what the plugin wrote there.
-    data: list[str] = []
-
-    @property
-    def shipped(self) -> Digests:
-        data = set(self.data)
-        return {name: digest for name, digest in self.files.items() if name not in data}
 
 
 @dataclass(frozen=True)
@@ -66,6 +63,11 @@ def records_of(home: Home, plugin_id: str) -> Path:
     if not plugin_id or plugin_id.startswith(".") or "/" in plugin_id or not plugin_id.isprintable():
         raise UnknownPlugin(f"{plugin_id!r} is not a plugin's id. `plugbay status` lists them.")
     return home.state / "installs" / plugin_id
+
+
+def replaced_in(home: Home, plugin_id: str) -> Path:
+    """Holds a folder for each upgrade or uninstall, with the files that it took out."""
+    return records_of(home, plugin_id) / "replaced"
 
 
 def read_receipt(home: Home, plugin_id: str) -> Receipt | None:
@@ -98,7 +100,7 @@ def differences(folder: Path, receipt: Receipt) -> list[Difference]:
     tree = Tree(folder.resolve())
     found = [
         Difference(name, "changed" if tree.has(name) else "missing", is_code(folder, name))
-        for name, digest in receipt.shipped.items()
+        for name, digest in receipt.files.items()
         if name != CONFIG_NAME and tree.digest(name) != digest
     ]
     added = (name for name in tree.names() if name not in receipt.files and is_code(folder, name))

@@ -40,8 +40,6 @@ class Fetched:
     name: str
     # The id that the market says it has.
     listed_as: str | None = None
-    # Whether a bot has run this very copy.
-    is_used: bool = False
 
 
 def parse_source(text: str, ref: str | None = None) -> Source:
@@ -79,8 +77,8 @@ async def fetch(source: Source, into: Path, market: Market, timeout: float, prog
             return await _from_market(source, into, market, timeout, progress)
         case "folder":
             progress(f"Copying {label}")
-            is_used = await run_sync(copy_folder, Path(source.location), into)
-            return Fetched(origin, Path(source.location).name, is_used=is_used)
+            await run_sync(copy_folder, Path(source.location), into)
+            return Fetched(origin, Path(source.location).name)
         case "zip":
             archive = Path(source.location)
         case "upload":
@@ -93,11 +91,11 @@ async def fetch(source: Source, into: Path, market: Market, timeout: float, prog
             progress(f"Fetching {label}")
             origin.commit = await git.export(source.location, source.ref, archive, timeout)
     progress("Unpacking")
-    is_used = await run_sync(unpack_zip, archive, into, label) and source.kind in ("zip", "upload")
+    await run_sync(unpack_zip, archive, into, label)
     if source.kind != "git":
         origin.sha256 = await run_sync(_sha256, archive)
     name = unquote(re.split("[/:]", label.partition("?")[0].rstrip("/"))[-1])
-    return Fetched(origin, re.sub(r"(?i)\.(zip|git)$", "", name), is_used=is_used)
+    return Fetched(origin, re.sub(r"(?i)\.(zip|git)$", "", name))
 
 
 async def _from_market(

@@ -21,11 +21,7 @@ MAX_ARCHIVE_BYTES = 256 * 2**20
 MAX_UNPACKED_BYTES = 512 * 2**20
 MAX_FILES = 20_000
 
-_BYTECODE = "__pycache__"
-# A config.toml is no sign: half of all plugins ship one.
-_COMPILED_ENTRY = f"{_BYTECODE}/plugin."
-_HOMES = ("../../.plugbay", "../../config/bot_config.toml")
-_LITTER = {"__MACOSX", ".DS_Store", "Thumbs.db", _BYTECODE, ".git", ".venv", ".plugbay"}
+_LITTER = {"__MACOSX", ".DS_Store", "Thumbs.db", "__pycache__", ".git", ".venv", ".plugbay"}
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:")
 _ENCRYPTED_FLAG, _UTF8_FLAG = 0x1, 0x800
 _MAX_DIRECTORY_BYTES = MAX_FILES * 512
@@ -49,22 +45,19 @@ class _ZipBytes(io.FileIO):
         return super().read(size)
 
 
-def unpack_zip(path: Path, into: Path, label: str) -> bool:
-    """`label` names the source in errors. Returns whether the plugin had been run before it was packed."""
+def unpack_zip(path: Path, into: Path, label: str) -> None:
+    """`label` names the source in errors."""
     if path.stat().st_size > MAX_ARCHIVE_BYTES:
         raise InstallError(f"{label}: is larger than the limit of {MAX_ARCHIVE_BYTES >> 20} MiB.")
     try:
         with _ZipBytes(path) as file, zipfile.ZipFile(file) as archive:
             _copy(_zip_members(archive, label), into, label)
-            return any(_COMPILED_ENTRY in name for name in archive.namelist())
     except _DAMAGE as error:
         raise InstallError(f"{label}: cannot be read as a zip: {error}. Get it or pack it again.") from None
 
 
-def copy_folder(folder: Path, into: Path) -> bool:
-    """Returns whether the plugin has been run there, or lies in a bot's home."""
+def copy_folder(folder: Path, into: Path) -> None:
     _copy(_folder_members(folder, folder), into, str(folder))
-    return any(folder.glob(f"{_COMPILED_ENTRY}*")) or any((folder / home).exists() for home in _HOMES)
 
 
 def _zip_members(archive: zipfile.ZipFile, label: str) -> Iterator[_Member]:
