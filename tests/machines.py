@@ -50,8 +50,8 @@ class Machines:
             time.sleep(0.005)
         raise AssertionError(self.log("broker"))
 
-    def start_worker(self, name, *options, prefix=()):
-        self.give_login(name, self.root / name)
+    def start_worker(self, name, *options, prefix=(), login=None):
+        self.give_login(login or name, self.root / name)
         return self._start(
             name, [*prefix, COMMAND, "worker", "--nats", self.url, "--home", self.root / name, *options]
         )

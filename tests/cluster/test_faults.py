@@ -12,7 +12,7 @@ from command_line import running
 from kit import eventually, is_alive, lacking, log_text, need
 from machines import Machines, run, write_probe
 from plugbay_host.home import Home
-from plugbay_host.plugins.whereabouts import Register, Whereabouts
+from plugbay_host.plugins.whereabouts import Register
 from plugbay_sdk.errors import CallFailed
 
 LEASE = 2
@@ -73,17 +73,17 @@ async def test_a_killed_worker(machines, plugins, start, turnstile):
     assert (await host.call_tool("light", "where"))[:2] == [2, "b"]
     assert log_text(host, "light").count("began") == 1
 
-    (machines.root / "a").rename(machines.root / "aside")
+    (machines.root / "a/data").rename(machines.root / "aside")
     machines.start_worker("a")
-    await eventually(lambda: "come back with another home" in (host.status()["heavy"].error or ""))
+    await eventually(lambda: "come back without them" in (host.status()["heavy"].error or ""))
     with pytest.raises(CallFailed, match="Its files are on the worker 'a'"):
         await host.call_tool("heavy", "where")
     assert not list(machines.root.glob("[ab]/data/plugins/heavy"))
 
     machines.processes["a"].terminate()
     await asyncio.to_thread(machines.processes["a"].wait)
-    shutil.rmtree(machines.root / "a")
-    (machines.root / "aside").rename(machines.root / "a")
+    shutil.rmtree(machines.root / "a/data")
+    (machines.root / "aside").rename(machines.root / "a/data")
     machines.start_worker("a")
     await eventually(lambda: host.status()["heavy"].workers == ["a"])
     assert await run(host, "heavy", "return Path('kept').read_text()") == "yes"
@@ -159,6 +159,8 @@ async def test_the_next_host_outwaits_the_longer_lease_of_the_last(machines, plu
         machines.processes["a"].send_signal(signal.SIGSTOP)
         daemon.process.kill()
 
+    machines.start_worker("namesake", login="a")
+    await ready(machines, "namesake")
     machines.configure(plugins, {"gate": 'worker = "b"'}, LEASE)
     starting = asyncio.ensure_future(start())
     await turnstile.reached("b")
@@ -169,16 +171,23 @@ async def test_the_next_host_outwaits_the_longer_lease_of_the_last(machines, plu
 
 async def test_a_plugin_comes_home_only_once_its_worker_is_rid_of_it(machines, plugins, start):
     machines.start_broker()
-    machines.configure(plugins, {"gate": "stateless = true"})
-    write_probe(plugins, "gate")
-    register = Register(Home(plugins.home))
-    register.save("gate", Whereabouts(keeper="a", last="a", lease=600))
+    worker = machines.start_worker("a")
+    await ready(machines, "a")
+    machines.configure(plugins, {"gate": 'worker = "a"'})
+    write_probe(plugins, "gate", stateless=True)
+    with running(plugins.home) as daemon:
+        _, _, old = daemon.json("call", "gate", "where")
+        worker.send_signal(signal.SIGSTOP)
+        daemon.process.kill()
+
+    machines.configure(plugins, {})
+    tries = machines.log("broker").count("authentication error")
     starting = asyncio.ensure_future(start())
-    await eventually(lambda: "authentication error" in machines.log("broker"))
-    machines.start_worker("a")
+    await eventually(lambda: machines.log("broker").count("authentication error") > tries)
+    worker.send_signal(signal.SIGCONT)
     assert (await (await starting).call_tool("gate", "where"))[1] == "home"
-    assert "Ready" in machines.log("a")
-    assert register.get("gate") == Whereabouts(keeper="a")
+    assert not is_alive(old)
+    assert not Register(Home(plugins.home)).has("gate")
 
 
 def ip(words):

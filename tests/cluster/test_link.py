@@ -19,11 +19,10 @@ class Side:
         self.link = Link(self, "subject", "session", lambda *_: None)
         self.tunnel = Tunnel(self.link, 1, self, 4 << 20)
         self.wire, self.messages, self.full = [], [], False
-        self.sending = asyncio.ensure_future(self.link.run())
 
     async def publish(self, subject, data):
         assert len(data) <= MAX_MESSAGE_BYTES
-        self.other.link.receive(*msgpack.unpackb(data)[1:])
+        asyncio.get_running_loop().call_soon(self.other.link.receive, *msgpack.unpackb(data)[1:])
 
     def on_wire(self, data):
         self.wire.append(data)
@@ -39,8 +38,7 @@ class Side:
 async def sides():
     near, far = Side(), Side()
     near.other, far.other = far, near
-    yield near, far
-    assert near.sending.cancel() and far.sending.cancel()
+    return near, far
 
 
 async def test_everything_arrives_whole_and_in_order_but_only_a_window_while_paused(sides):

@@ -10,6 +10,8 @@ from kit import eventually, is_alive, log_text
 from machines import run, write_probe
 from plugbay_host import Host
 from plugbay_host.errors import ReloadFailed
+from plugbay_host.home import Home
+from plugbay_host.plugins.whereabouts import Register
 from plugbay_sdk.errors import CallFailed
 from wheels import write_wheel
 
@@ -78,6 +80,42 @@ async def test_files_config_and_packages_follow_the_plugin(shared, plugins, star
     assert (there / "config.toml").read_text() == "n = 2\n"
 
 
+async def test_what_a_plugin_writes_to_its_config_reaches_the_host(shared, plugins, start):
+    shared.configure(plugins, {"writer": GPU})
+    on_unload = "async def on_unload(self): Path(__file__).with_name('config.toml').write_text('n = 3')"
+    here = write_probe(plugins, "writer", files={"config.toml": "n = 1"}) / "config.toml"
+    host, there = await start(), shared.root / "a/plugins/writer/config.toml"
+    write = "Path(__file__).with_name('config.toml').write_text(value)"
+
+    await run(host, "writer", write, "n = 2")
+    await eventually(lambda: here.read_text() == "n = 2")
+    write_probe(plugins, "writer", 2, on_unload)
+    await host.reload("writer")
+    assert there.read_text() == "n = 2"
+    write_probe(plugins, "writer", 3)
+    await host.reload("writer")
+    await eventually(lambda: here.read_text() == "n = 3")
+
+    here.write_text("n = 'operator'")
+    await run(host, "writer", write, "n = 'plugin'")
+    await eventually(lambda: there.read_text() == "n = 'operator'")
+    assert here.with_name("config.toml.from-worker").read_text() == "n = 'plugin'"
+    assert "config.toml.from-worker" in host.status()["writer"].warnings[-1]
+
+
+async def test_a_worker_that_beats_but_starts_nothing_fails_the_plugin(shared, plugins, start):
+    shared.configure(plugins, {"stuck": GPU})
+    with (plugins.home / "plugbay.toml").open("a") as settings:
+        settings.write("[packages]\ninstall_timeout = 0.5")
+    write_probe(plugins, "stuck")
+    # The worker waits for ever to read this, as it would on a mount that hangs.
+    (record := shared.root / "a/.plugbay/shipped/stuck.json").parent.mkdir(exist_ok=True)
+    os.mkfifo(record)
+    host = await start()
+    assert "the worker a did not start it within 0.5 s" in host.status()["stuck"].error
+    record.write_text("{}")
+
+
 async def test_supervision_reaches_a_worker(shared, plugins, start):
     limits = "limits = { memory_mb = 120, blocked_warning = 0.2, blocked_timeout = 3 }"
     shared.configure(plugins, {"wild": f"{GPU}\n{limits}"})
@@ -135,6 +173,8 @@ async def test_a_plugin_stays_where_its_files_are(shared, plugins):
     async with Host(plugins.home, watch=False) as host:
         for name in ("settled", "native"):
             await run(host, name, "Path('kept').write_text('yes')")
+
+    assert not Register(Home(plugins.home)).get("settled").holders  # So the next host need not wait.
 
     shared.configure(plugins, {"settled": GPU, "native": GPU})
     async with Host(plugins.home, watch=False) as host:

@@ -31,12 +31,14 @@ class Cargo:
             REQUIREMENTS_NAME: snapshot.requirements_data,
         }
         self._code = snapshot.sources | {name: data for name, data in papers.items() if data is not None}
-        self.files = {name: (_hash(data), False) for name, data in self._code.items()}
+        self.files = {name: (digest_of(data), False) for name, data in self._code.items()}
         size = 0
         for name, status in self._walk():
             is_program = bool(status.st_mode & S_IXUSR)
             if name in self._code:
                 self.files[name] = self.files[name][0], is_program
+            elif name == CONFIG_NAME:  # It travels by itself, and both ways.
+                continue
             elif name.endswith(".whl") or not is_source(self._root, self._root / name):
                 size += status.st_size
                 if size > MAX_BYTES or len(self.files) > MAX_BULKY_FILES:
@@ -44,9 +46,8 @@ class Cargo:
                         f"{snapshot.folder}: holds more than {MAX_BULKY_FILES:,} files or {MAX_BYTES >> 30} "
                         "GiB, which is too much to send. Put large files on the worker, and grant them."
                     )
-                self.files[name] = _hash(self.read(name)), is_program
+                self.files[name] = digest_of(self.read(name)), is_program
         self.code = [name for name in self.files if name in self._code or name.endswith(".whl")]
-        self.code.append(CONFIG_NAME)
 
     def read(self, name: str) -> bytes:
         return self._code[name] if name in self._code else _read(self._root, name)
@@ -73,16 +74,16 @@ class Berth:
 
     def __init__(self, home: Home, plugin_id: str) -> None:
         self.folder = home.plugins / plugin_id
-        self._record = home.state / "shipped" / f"{plugin_id}.json"
+        self.record = home.state / "shipped" / f"{plugin_id}.json"
 
     def make_way(self, order: Order) -> list[str]:
         """Remove what is no longer shipped, and say what is needed. Data that the plugin changed stays."""
         self.folder.mkdir(parents=True, exist_ok=True)
         shipped: dict[str, str] = {}
         with suppress(FileNotFoundError, ValueError):
-            shipped = json.loads(self._record.read_bytes())
+            shipped = json.loads(self.record.read_bytes())
         for name in shipped.keys() - order.files.keys():
-            if name == CONFIG_NAME or self._hash_of(name) == shipped[name]:
+            if self._hash_of(name) == shipped[name]:
                 self.put(name, None)
         code, wanted = set(order.code), []
         for name, (digest, _) in order.files.items():
@@ -106,17 +107,17 @@ class Berth:
 
     def receive(self, order: Order, name: str, data: bytes) -> None:
         digest, is_program = order.files[name]
-        if _hash(data) != digest and name != CONFIG_NAME:
+        if digest_of(data) != digest:
             raise PlugbayError(f"{name}: changed while it was being sent. Reload the plugin.")
         self.put(name, data, is_program=is_program)
 
     def finish(self, order: Order) -> None:
-        self._record.parent.mkdir(exist_ok=True)
-        write_atomically(self._record, json.dumps({n: file[0] for n, file in order.files.items()}).encode())
+        self.record.parent.mkdir(exist_ok=True)
+        write_atomically(self.record, json.dumps({n: file[0] for n, file in order.files.items()}).encode())
 
     def _hash_of(self, name: str) -> str | None:
         try:
-            return _hash(_read(self.folder, name))
+            return digest_of(_read(self.folder, name))
         except FileNotFoundError:
             return None
         except (OSError, PlugbayError):
@@ -134,5 +135,5 @@ def _read(root: Path, name: str) -> bytes:
     return read_beneath(root, _relative(name), MAX_BYTES)
 
 
-def _hash(data: bytes) -> str:
+def digest_of(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()

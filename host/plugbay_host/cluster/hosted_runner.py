@@ -10,12 +10,12 @@ from typing import Any, Final, cast
 import anyio
 
 from plugbay_host.cluster.cargo import MAX_BYTES, Berth
+from plugbay_host.cluster.config_copy import ConfigCopy
 from plugbay_host.cluster.link import WINDOW, Kind, Link, Tunnel
 from plugbay_host.cluster.messages import Order, Started, Usage
 from plugbay_host.errors import PlugbayError
 from plugbay_host.home import Home
 from plugbay_host.logs import get_logger
-from plugbay_host.plugins.config_file import CONFIG_NAME
 from plugbay_host.plugins.environments import Environments
 from plugbay_host.plugins.permissions import Permissions
 from plugbay_host.plugins.snapshot import Snapshot, take_snapshot
@@ -66,6 +66,8 @@ class HostedRunner(asyncio.Protocol):
         self._wire: asyncio.Transport | None = None
         self._wire_closed = asyncio.Event()
         self._pipes: list[OutputPipe] = []
+        # Once the host has sent its file, which it does not for a runner that it only inspects.
+        self._config: ConfigCopy | None = None
 
     async def run(self) -> None:
         """Return once the process is gone, and the host has been told."""
@@ -76,6 +78,8 @@ class HostedRunner(asyncio.Protocol):
                     code = await process.wait()
                     self.process = None
                     log.info(f"The runner of {self._order.plugin_id} has ended", code=code)
+                    if self._config:
+                        self._config.check(at_end=True)
                     for pipe in self._pipes:
                         await pipe.drain()
                     for text in self._unheard or ():
@@ -105,7 +109,9 @@ class HostedRunner(asyncio.Protocol):
         if self.process:
             self.process.kill()
 
-    def report_usage(self) -> None:
+    def report(self) -> None:
+        if self._config:
+            self._config.check()
         if not self.tunnel.backlog:
             self.tunnel.tell(
                 Kind.USAGE, Usage.model_validate(self.footprint, from_attributes=True).model_dump()
@@ -192,8 +198,15 @@ class HostedRunner(asyncio.Protocol):
                 if self.process and self.process.pid:
                     os.kill(self.process.pid, STACK_SIGNAL)
         elif kind == Kind.CONFIG:
+            self._config = self._config or ConfigCopy(
+                Berth(self._facilities.home, self._order.plugin_id),
+                lambda shared, edited: self.tunnel.tell(Kind.EDITED, (shared, edited)),
+            )
             with suppress(OSError, PlugbayError):
-                Berth(self._facilities.home, self._order.plugin_id).put(CONFIG_NAME, value)
+                self._config.adopt(value)
+        elif kind == Kind.AGREED and self._config:
+            with suppress(OSError):
+                self._config.agree(value)
         else:
             self._incoming.put_nowait(value)
 

@@ -13,6 +13,7 @@ from typing import Any, Final, Protocol
 import msgpack
 
 from plugbay_host.cluster.broker import MAX_MESSAGE_BYTES, Connection
+from plugbay_runner.eager import start_task
 
 VERSION: Final = 1
 # The number of a message outside the count, which ends the session. Its body is the reason.
@@ -47,10 +48,16 @@ class Kind(IntEnum):
     USAGE = 15
     CONFIG = 16
     REFUSED = 17
+    EDITED = 18
+    AGREED = 19
+
+
+# Making one for each message would take longer than packing it.
+_pack: Final = msgpack.Packer().pack
 
 
 def envelope(session: str, number: int, body: Any) -> bytes:
-    return msgpack.packb((session, number, body))
+    return _pack((session, number, body))
 
 
 class Link:
@@ -65,25 +72,31 @@ class Link:
         self._on_frame = on_frame
         self._sent = self._received = 0
         self._outbox: deque[tuple[int, int, Any, bool]] = deque()
-        self._due = asyncio.Event()
+        self._loop = asyncio.get_running_loop()
+        self._sender: asyncio.Task[None] | None = None
+        self._closed = False
 
     def post(self, tunnel: int, kind: int, value: Any = None, *, more: bool = False) -> None:
-        self._outbox.append((tunnel, kind, value, more))
-        self._due.set()
+        if not self._closed:
+            self._outbox.append((tunnel, kind, value, more))
+            if self._sender is None or self._sender.done():
+                self._sender = start_task(self._send(), loop=self._loop)
 
-    async def run(self) -> None:
+    def close(self) -> None:
+        """Send nothing more, not even what is posted."""
+        self._closed = True
+        self._outbox.clear()
+
+    async def _send(self) -> None:
         """Send what is posted, as much as fits in each message."""
         outbox = self._outbox
-        while True:
-            await self._due.wait()
-            self._due.clear()
-            while outbox:
-                frames, size = [], 0
-                while outbox and size < MAX_MESSAGE_BYTES - _PIECE - 1024:
-                    frames.append(frame := outbox.popleft())
-                    size += _OVERHEAD + (len(frame[2]) if frame[1] >= Kind.WIRE else 0)
-                self._sent += 1
-                await self._connection.publish(self._subject, envelope(self.session, self._sent, frames))
+        while outbox:
+            frames, size = [], 0
+            while outbox and size < MAX_MESSAGE_BYTES - _PIECE - 1024:
+                frames.append(frame := outbox.popleft())
+                size += _OVERHEAD + (len(frame[2]) if frame[1] >= Kind.WIRE else 0)
+            self._sent += 1
+            await self._connection.publish(self._subject, envelope(self.session, self._sent, frames))
 
     def receive(self, number: int, frames: Any) -> None:
         """Raises one of `MALFORMED`."""

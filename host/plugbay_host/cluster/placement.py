@@ -39,6 +39,8 @@ class Cluster:
         self._changed = asyncio.Event()
         self._runners: set[RemoteRunner] = set()
         self._placed: set[str] = set()
+        # The plugins whose holders this host has recorded.
+        self._held: set[str] = set()
         self._open = False
         self._started = monotonic()
 
@@ -58,8 +60,10 @@ class Cluster:
 
     async def __aexit__(self, *_: object) -> None:
         self._open = False
+        ended = self._held - {runner.generation.plugin_id for runner in self._runners}
         with anyio.move_on_after(1, shield=True):
             await self._roster.close()
+            await asyncio.to_thread(self._release_holders, ended)
         await self._background.__aexit__()
 
     def takes(self, manifest: Manifest) -> bool:
@@ -92,7 +96,11 @@ class Cluster:
         await runner.prepare()
         if generation.number and not generation.leader:  # Before any of its code can write a file.
             files = {} if stateless else {"keeper": member.name, "disk": member.join.disk}
-            now = known.model_copy(update={"last": member.name, "lease": self._lease, **files})
+            holders = {
+                each.member.join.process for each in self._runners if each.generation.plugin_id == manifest.id
+            }
+            now = known.model_copy(update={"holders": holders, "lease": self._lease, **files})
+            self._held.add(manifest.id)
             if now != known:
                 await asyncio.to_thread(self._register.save, manifest.id, now)
         elsewhere = self._settings.for_plugin(manifest.id).worker not in member.labels
@@ -109,17 +117,27 @@ class Cluster:
                     is_away = self.takes(manifest)
                 else:  # Its last good version may still run.
                     is_away = bool(known.keeper or self._settings.for_plugin(plugin_id).worker)
-                if known.last and not is_away:
+                if known.holders and not is_away:
                     await self._outlast_earlier_lease(known)
                     if known.keeper:
                         self._register.save(plugin_id, Whereabouts(keeper=known.keeper, disk=known.disk))
                     else:
                         await self._register.purge(plugin_id)
 
+    def _release_holders(self, plugin_ids: set[str]) -> None:
+        """The next host need not outwait runners that are known to be gone."""
+        for plugin_id in plugin_ids:
+            with suppress(PlugbayError, OSError):
+                if (known := self._register.get(plugin_id)).holders:
+                    self._register.save(plugin_id, Whereabouts(keeper=known.keeper, disk=known.disk))
+
     async def _outlast_earlier_lease(self, known: Whereabouts) -> None:
-        """A worker that is cut off may still run what an earlier host gave it, on that host's terms."""
+        """A worker that is cut off may still run what an earlier host gave it, on that host's terms.
+
+        A process joins only once it has no runner. Its name proves nothing, as another machine may have it.
+        """
         with anyio.move_on_after(self._started + known.lease * FENCE - monotonic()):
-            while known.last and known.last not in self._roster.members:
+            while not known.holders <= self._roster.processes:
                 await self._changed.wait()
 
     async def _find(self, start: Start, known: Whereabouts) -> Member:
@@ -168,7 +186,7 @@ class Cluster:
         if not self._settings.cluster.nats:
             return f"{what}, and the host has no broker. Run it with --nats URL."
         if (member := self._roster.members.get(known.keeper or "")) and member.is_available:
-            return f"{what}, which has come back with another home. Restore that home. {_if_moved(plugin_id)}"
+            return f"{what}, which has come back without them. Restore its data. {_if_moved(plugin_id)}"
         return f"{what}, and no such worker is connected. It starts when one joins."
 
     def _has_files_here(self, manifest: Manifest) -> bool:

@@ -4,18 +4,23 @@ import asyncio
 from contextlib import suppress
 from typing import Any, Final
 
-from plugbay_host.cluster.cargo import Cargo
+import anyio
+
+from plugbay_host.cluster.cargo import Cargo, digest_of
+from plugbay_host.cluster.config_copy import OUTVOTED_NAME, take_edit
 from plugbay_host.cluster.link import Kind, Tunnel
 from plugbay_host.cluster.messages import Order, Started, Usage
 from plugbay_host.cluster.roster import Member
 from plugbay_host.errors import PlugbayError
-from plugbay_host.plugins.config_file import ConfigFile
+from plugbay_host.plugins.config_file import MAX_CONFIG_BYTES, ConfigFile
 from plugbay_host.runtime.kinds.start import Start
 from plugbay_host.runtime.launchers import Process
 from plugbay_runner.start import Descriptors
 
 _MAX_MESSAGE_BYTES: Final = 16 << 20
 _MAX_TEXT: Final = 4000
+# A start that takes longer shows as a step under way, which a stop can interrupt.
+_PROMPT_SECONDS: Final = 2.0
 _LEVELS: Final = ("debug", "info", "warning", "error", "critical")
 
 
@@ -40,6 +45,21 @@ class RemoteRunner(asyncio.Transport):
 
     async def prepare(self) -> None:
         """Have the worker fetch the files, build the environment, and start a runner that waits."""
+        limit = self._start.services.settings.packages.install_timeout
+        slow = asyncio.get_running_loop().call_later(
+            _PROMPT_SECONDS, self._start.progress, f"Preparing on {self.worker}"
+        )
+        try:
+            with anyio.move_on_after(limit):
+                return await self._place_order(slow)
+        finally:
+            slow.cancel()
+        raise PlugbayError(
+            f"the worker {self.worker} did not start it within {limit:g} s. "
+            "See that worker's log, or raise packages.install_timeout"
+        )
+
+    async def _place_order(self, slow: asyncio.TimerHandle) -> None:
         generation = self.generation
         cargo = await asyncio.to_thread(Cargo, generation.snapshot)
         order = Order(
@@ -55,6 +75,7 @@ class RemoteRunner(asyncio.Transport):
                 case Kind.WANTED, list(names) if all(isinstance(n, str) and n in cargo.files for n in names):
                     await self._send(cargo, names)
                 case Kind.PROGRESS, str(step):
+                    slow.cancel()
                     self._start.progress(f"{step[:_MAX_TEXT]} on {self.worker}")
                 case Kind.STARTED, Started() as started:
                     self._paths = started.model_dump(exclude={"pid", "warnings"})
@@ -86,12 +107,29 @@ class RemoteRunner(asyncio.Transport):
         return self
 
     def adapt(self, method: str, params: list[Any]) -> list[Any]:
-        if method == "load":
-            return [params[0] | self._paths]
-        if method in ("start", "configure"):  # For a plugin that reads the file itself.
-            with suppress(PlugbayError, OSError):
-                self._tunnel.tell(Kind.CONFIG, ConfigFile(self.generation.snapshot.folder).raw())
-        return params
+        if method in ("load", "start", "configure") and self.generation.number:
+            self._send_config()  # For a plugin that reads the file itself.
+        return [params[0] | self._paths] if method == "load" else params
+
+    def _send_config(self) -> None:
+        with suppress(PlugbayError, OSError):
+            self._tunnel.tell(Kind.CONFIG, ConfigFile(self.generation.snapshot.folder).raw())
+
+    async def _take_config(self, shared: str, edited: bytes) -> None:
+        folder = self.generation.snapshot.folder
+        try:
+            taken = await asyncio.to_thread(take_edit, folder, shared, edited)
+        except (PlugbayError, OSError) as error:
+            self.generation.warn(f"What it wrote to its config stays on {self.worker}: {error}")
+            return
+        if taken:
+            self._tunnel.tell(Kind.AGREED, digest_of(edited))
+        else:
+            self._send_config()
+            self.generation.warn(
+                f"It changed its config on {self.worker} while the file here changed too. The file here is "
+                f"in force. Copy what you need from {folder / OUTVOTED_NAME}."
+            )
 
     def dump_stack(self) -> None:
         self._tunnel.signal(Kind.STACK)
@@ -155,6 +193,8 @@ class RemoteRunner(asyncio.Transport):
                 self.generation.transcript.output(level if level in _LEVELS else "info", source, text)
             case Kind.USAGE, _:
                 self.usage = Usage.model_validate(value)
+            case Kind.EDITED, [str(shared), bytes(edited)] if len(edited) <= MAX_CONFIG_BYTES:
+                self._start.services.background.spawn(self._take_config(shared, edited))
             case Kind.EXIT, int() | None:
                 self._exit.set_result(value)
                 self._tunnel.close()

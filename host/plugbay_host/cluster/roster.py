@@ -65,6 +65,8 @@ class Roster:
     ) -> None:
         # The latest session of each worker.
         self.members: dict[str, Member] = {}
+        # Every worker process that has joined this host.
+        self.processes: set[str] = set()
         self.on_leaving = on_leaving
         self._lease = lease
         self._background = background
@@ -134,9 +136,9 @@ class Roster:
             return
         self.members[name] = member = Member(name, join, session, self._connection, self)
         self._unfenced.add(member)
+        self.processes.add(join.process)
         member.link.post(0, Kind.WELCOME, (join.stamp, self._lease))
-        sending = self._background.spawn(member.link.run())
-        member.lost.add_done_callback(lambda _: sending.cancel())
+        member.lost.add_done_callback(lambda _: member.link.close())
         log.info(f"The worker {name} has joined", labels=sorted(join.labels))
         self._on_change()
 

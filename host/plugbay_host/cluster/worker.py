@@ -71,10 +71,13 @@ async def work(home: Home, broker: Broker, name: str, labels: Sequence[str]) -> 
 
 
 def _disk_of(home: Home) -> str:
-    """A home that was wiped gets another id, so the host starts no plugin on its empty data."""
-    if not (path := home.state / "disk").exists():
-        if home.database.exists():
-            raise PlugbayError(f"{home.root}: is a host's home. Give the worker an empty folder with --home.")
+    """The id lies with the data. If that is wiped or not mounted, the host starts no plugin without it."""
+    mark, path = home.state / "worker", home.root / "data" / ".worker-id"
+    if home.database.exists() and not mark.exists():
+        raise PlugbayError(f"{home.root}: is a host's home. Give the worker an empty folder with --home.")
+    mark.touch()
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
         write_atomically(path, secrets.token_hex(8).encode())
     return path.read_text("utf-8")
 
@@ -132,9 +135,6 @@ class _Session:
     async def run(self) -> str:
         """Return why it ended, once its runners are gone."""
         async with self._tasks:
-            # The host must not take the runners' deaths at the end for crashes.
-            sending = self._tasks.spawn(self._link.run())
-            self._ended.add_done_callback(lambda _: sending.cancel())
             self._tasks.spawn(self._beat())
             self._tasks.spawn(self._sample())
             self._tasks.spawn(self._connection.closed.wait()).add_done_callback(
@@ -197,6 +197,7 @@ class _Session:
     def _end(self, why: str) -> None:
         if not self._ended.done():
             self._ended.set_result(why)
+            self._link.close()  # The host must not take the runners' deaths for crashes.
             for runner in self._runners:
                 runner.unload()
 
@@ -239,7 +240,7 @@ class _Session:
             }:
                 await asyncio.to_thread(measure, living)
                 for runner in living.values():
-                    runner.report_usage()
+                    runner.report()
 
 
 def _start_deadman() -> tuple[int, int, subprocess.Popen[bytes]]:

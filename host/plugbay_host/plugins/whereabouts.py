@@ -15,8 +15,8 @@ class Whereabouts(BaseModel):
     # The worker that has its files, and the id of that worker's home, once it is known.
     keeper: str | None = None
     disk: str | None = None
-    # The worker on which it was last started, and the lease, in seconds, that the host gave then.
-    last: str | None = None
+    # The worker processes that had its runners at its last start, and the lease, in seconds, that they had.
+    holders: set[str] = set()
     lease: float = 0.0
 
 

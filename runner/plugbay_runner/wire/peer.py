@@ -6,13 +6,13 @@ and few writes per loop turn.
 
 import asyncio
 import math
-import sys
 from collections import deque
 from collections.abc import Callable, Coroutine
 from functools import partial
 from time import monotonic
 from typing import Any, Final, Protocol, cast
 
+from plugbay_runner.eager import start_task
 from plugbay_runner.wire import heap
 from plugbay_runner.wire.codec import (
     LARGE_BYTES,
@@ -36,11 +36,6 @@ _LONE_MESSAGE_BYTES: Final = 256
 _SWEEP_INTERVAL: Final = 0.01
 # A sweep this late means that this process was stalled or suspended.
 _STALL: Final = 0.25
-
-# Only these tasks start eagerly. A task factory would reorder the plugin's own code as well.
-_start_task: Callable[..., asyncio.Task[None]] = asyncio.Task
-if sys.version_info >= (3, 12):
-    _start_task = partial(asyncio.Task, eager_start=True)
 
 # The answer, the deadline, and whatever the caller wants to find again by the call's id.
 PendingCall = tuple[asyncio.Future[Any], float, Any]
@@ -153,7 +148,7 @@ class Peer(asyncio.Protocol):
             self._settle(call_id, _disconnected())
 
     def _begin(self, request: Message) -> asyncio.Task[None]:
-        task = _start_task(self._answer(request[1], request[2], request[3]), loop=self._loop)
+        task = start_task(self._answer(request[1], request[2], request[3]), loop=self._loop)
         if not task.done():
             self.serving[request[1]] = task
         return task
