@@ -16,7 +16,7 @@ from pydantic import ConfigDict, Field, ValidationError, field_validator, model_
 from plugbay_host.documents import decode
 from plugbay_host.errors import PlugbayError
 from plugbay_host.files import UnreadableFile, read_file
-from plugbay_host.plugins.json_object import JsonObject
+from plugbay_host.plugins.json_object import JsonObject, unknown_key, unknown_keys
 from plugbay_sdk.capabilities import CAPABILITIES
 from plugbay_sdk.wording import MAX_REPORTED, field_problems, suggest
 
@@ -247,12 +247,8 @@ def _warnings(document: ManifestDocument, raw: dict[str, Any], other_keys: Colle
     if parse_version(document.version) is None:
         yield 'version: no plugin can depend on a range of it. Write it like "1.2.3".'
     known_keys = {*DESCRIPTIVE_KEYS, *ManifestDocument.model_fields, *other_keys}
-    for key in raw:
-        if key not in known_keys:
-            yield f"unknown key {key!r}. {suggest(key, known_keys)}"
-    for index, dependency in enumerate(document.dependencies):
-        for key in dependency.model_extra or ():
-            yield f"dependencies.{index}: unknown key {key!r}. {suggest(key, _Dependency.model_fields)}"
+    yield from (unknown_key(key, known_keys) for key in raw if key not in known_keys)
+    yield from unknown_keys(document.dependencies, "dependencies")
     for name in dict.fromkeys(document.capabilities):
         if name not in CAPABILITIES:
             yield f"capabilities: Plugbay has no {name!r}. {suggest(name, CAPABILITIES)}"
