@@ -10,7 +10,7 @@ import pytest
 import typer.main
 from markdown_it import MarkdownIt
 
-from plugbay_host.cli import app
+from plugbay_host.cli import app_for
 from plugbay_host.settings import Settings
 
 ROOT = Path(__file__).parents[1]
@@ -79,7 +79,7 @@ def test_every_setting_is_in_the_manual():
 
 def test_every_command_and_option_is_in_the_manual():
     words = set(re.findall(r"[\w-]+", code_in_manual()))
-    names = commands_and_options(typer.main.get_command(app))
+    names = commands_and_options(typer.main.get_command(app_for()))
     assert [spellings for spellings in names if words.isdisjoint(spellings)] == []
 
 

@@ -4,8 +4,10 @@ import pty
 import socket
 
 import pytest
+import typer
 
 from command_line import copy_examples, plugbay, running, start, write_plugin
+from plugbay_host.cli import COMMANDS, app_for
 
 PARROT = r"""
 version = 1
@@ -61,6 +63,14 @@ def test_status_imports_nothing_slow(daemon):
     imports = daemon("status", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.split()
     assert "typer" in imports
     assert not {"plugbay_sdk", "fastapi", "anyio", "asyncio", "httpx", "structlog"} & set(imports)
+    assert "plugbay_host.cli.installing" not in imports
+
+
+def test_each_command_is_listed_under_its_module():
+    everything = list(typer.main.get_command(app_for()).commands)
+    assert sorted(everything) == sorted(name for names in COMMANDS.values() for name in names)
+    for names in COMMANDS.values():
+        assert set(typer.main.get_command(app_for(names[0])).commands) == set(names)
 
 
 def test_a_proxy_never_sees_the_token(daemon):
@@ -73,7 +83,7 @@ def test_a_proxy_never_sees_the_token(daemon):
 
 
 def test_replies_stay_text_even_in_the_c_locale(daemon):
-    said = daemon("say", "/repeat [red]你好\x1b[2J", env={"LC_ALL": "C"})
+    said = daemon("say", "/repeat [red]你好\x1b[2J", env={"LC_ALL": "C", "PYTHONUTF8": "0"})
     assert said.stdout == "[red]你好\\x1b[2J\n"
 
 

@@ -4,54 +4,36 @@ import gc
 import io
 import os
 import sys
+from importlib import import_module
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Final
 
 import typer
 
-from plugbay_host.cli import (
-    access,
-    author,
-    config,
-    daemon,
-    doctor,
-    hooks,
-    install,
-    knowledge,
-    logs,
-    moving,
-    operate,
-    permits,
-    talk,
-    worker,
-    workflows,
-)
 from plugbay_host.cli.options import HOME_HELP, HOME_VARIABLE
 from plugbay_host.cli.output import print_error
 from plugbay_host.errors import PlugbayError
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-for group in (
-    daemon,
-    access,
-    talk,
-    hooks,
-    workflows,
-    operate,
-    permits,
-    logs,
-    config,
-    install,
-    doctor,
-    moving,
-    knowledge,
-    author,
-    worker,
-):
-    app.add_typer(group.commands)
+# Each module's commands. Typer builds all that it is given before it runs one, so it is given few.
+COMMANDS: Final = {
+    "daemon": ("run", "status"),
+    "access": ("login", "audit", "token"),
+    "talk": ("say", "chat", "call"),
+    "hooks": ("hooks", "confirm"),
+    "workflows": ("workflows",),
+    "operate": ("reload", "rollback", "enable", "disable"),
+    "permits": ("allow", "approve"),
+    "logs": ("logs",),
+    "config": ("config",),
+    "install": ("install", "upgrade", "uninstall", "search", "verify"),
+    "doctor": ("doctor",),
+    "moving": ("import-settings",),
+    "knowledge": ("knowledge",),
+    "author": ("new", "dev", "check", "pack", "schema"),
+    "worker": ("worker", "cluster"),
+}
 
 
-@app.callback()
 def plugbay(home: Annotated[Path | None, typer.Option(metavar="DIR", help=HOME_HELP)] = None) -> None:
     """Run chat-bot plugins, each in its own process, and swap them while the bot keeps talking."""
     if home:
@@ -59,12 +41,23 @@ def plugbay(home: Annotated[Path | None, typer.Option(metavar="DIR", help=HOME_H
         os.environ[HOME_VARIABLE] = str(home)
 
 
+def app_for(command: str = "") -> typer.Typer:
+    """With only the module that has `command`, or with all if none has."""
+    app = typer.Typer(callback=plugbay, no_args_is_help=True, pretty_exceptions_enable=False)
+    for module in [module for module, names in COMMANDS.items() if command in names] or COMMANDS:
+        app.add_typer(import_module(f"{__name__}.{module}").commands)
+    return app
+
+
 def main() -> None:
+    if sys.getfilesystemencoding() == "ascii" and os.environ.get("PYTHONUTF8") != "1":
+        # Chinese paths and arguments are mangled by now, and the encoding is fixed when Python starts.
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {"PYTHONUTF8": "1"})
     for stream, errors in ((sys.stdin, "replace"), (sys.stdout, "backslashreplace")):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors=errors)
     try:
-        app(prog_name="plugbay")
+        app_for(*sys.argv[1:2])(prog_name="plugbay")
     except (PlugbayError, OSError) as error:
         print_error(str(error))
         sys.exit(1)

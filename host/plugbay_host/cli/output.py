@@ -43,4 +43,4 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], style
         cells = ("-" if cell is None else printable(str(cell), newline=" ") for cell in row)
         table.add_row(*(Text(cell, style=styles.get(cell, "")) for cell in cells))
     # In a pipe, nothing wraps.
-    Console(width=None if sys.stdout.isatty() else 1000).print(table)
+    Console(width=None if sys.stdout.isatty() else 1000, emoji=False).print(table)
