@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -63,6 +64,7 @@ class Home:
     @contextmanager
     def lock(self) -> Iterator[None]:
         """Be this home's only host. The kernel frees the lock however the process ends."""
+        self._require_utf8()
         try:
             self.state.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.state.chmod(0o700)
@@ -85,3 +87,10 @@ class Home:
             yield
         finally:
             os.close(descriptor)
+
+    def _require_utf8(self) -> None:
+        """Runners and the watcher take every path for UTF-8."""
+        if sys.getfilesystemencoding() == "ascii":
+            raise HomeUnavailable("Python reads file names as ASCII here. Start it with PYTHONUTF8=1.")
+        if os.fsencode(self.root) != str(self.root).encode(errors="replace"):
+            raise HomeUnavailable(f"{self.root}: the path is not UTF-8. Rename it, in a UTF-8 locale.")

@@ -11,6 +11,7 @@ import pkgutil
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from importlib.machinery import (
     BYTECODE_SUFFIXES,
@@ -52,6 +53,24 @@ def import_plugin(plugin_id: str, folder: Path, sources: Mapping[str, bytes]) ->
     spec.loader.exec_module(module)
     release_free_memory()  # Compiling needs many times what it leaves.
     return module
+
+
+@contextmanager
+def naming_the_encoding(source: bytes, path: str) -> Iterator[None]:
+    """Around a compile. Python blames null bytes for UTF-16, and some string's first byte for GBK."""
+    try:
+        yield
+    except (SyntaxError, ValueError):
+        if _is_text(source):
+            raise
+        raise SyntaxError("this file is not UTF-8 text. Save it as UTF-8", (path, 1, None, None)) from None
+
+
+def _is_text(source: bytes) -> bool:
+    try:
+        return "\0" not in importlib.util.decode_source(source)
+    except (SyntaxError, UnicodeDecodeError):
+        return False
 
 
 class _Snapshot:
@@ -133,4 +152,5 @@ class _SourceLoader(SourceFileLoader):
         # Without a modification time, tracebacks keep these lines when the file on disk changes.
         lines = [line.decode("utf-8-sig", "replace") for line in self._source.splitlines(keepends=True)]
         linecache.cache[self.path] = (len(self._source), None, lines, self.path)
-        return compile(self._source, self.path, "exec", dont_inherit=True)
+        with naming_the_encoding(self._source, self.path):
+            return compile(self._source, self.path, "exec", dont_inherit=True)

@@ -1,13 +1,17 @@
 """Files as people save and mistype them, through the real commands."""
 
 import json
+import os
+import sys
 
 import pytest
 
 from command_line import plugbay, write_plugin
-from plugbay_host.home import Home
+from plugbay_host.check import check_plugin
+from plugbay_host.home import Home, HomeUnavailable
 from plugbay_host.settings import SettingsError, load_settings
 
+ASCII = {"LC_ALL": "C", "PYTHONUTF8": "0"}
 GREETER = """
 @Command("greet", pattern="^/你好")
 async def greet(self, stream_id):
@@ -42,11 +46,26 @@ def test_a_home_from_notepad_under_a_c_locale(tmp_path):
     }.items():
         path.write_text(text, encoding="utf-8-sig", newline="\r\n")
 
-    chat = plugbay(home, "run", "--port", "0", "--chat", stdin="/你好\r\n", env={"LC_ALL": "C"})
-    assert chat.stdout == "早上好，小麦\n"
+    chat = plugbay(home, "run", "--port", "0", "--chat", stdin="/你好\r\n", env=ASCII)
+    assert chat.stdout == "早上好，小麦\n" and "Traceback" not in chat.stderr
     for said in chat.stderr, plugbay(home, "doctor", env={"LC_ALL": "C"}).stdout:
         assert "Did you mean 'acme.greeter'?" in said and "Did you mean 'greet'?" in said
     assert "id: acme.greeter" in plugbay(home, "config", "问候 插件", status=1).stderr
+
+
+def test_a_host_says_why_it_cannot_name_its_home(tmp_path, monkeypatch):
+    with pytest.raises(HomeUnavailable, match="not UTF-8"), Home(tmp_path / os.fsdecode(b"\xbc\xfe")).lock():
+        pass
+    monkeypatch.setattr(sys, "getfilesystemencoding", lambda: "ascii")
+    with pytest.raises(HomeUnavailable, match="PYTHONUTF8=1"), Home(tmp_path).lock():
+        pass
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "gbk"])
+async def test_code_in_another_encoding_is_named(tmp_path, encoding):
+    (tmp_path / "plugin.py").write_text('import os\n\nWORD = "你好"\n', encoding=encoding)
+    [problem] = (await check_plugin(tmp_path)).problems
+    assert problem.file == "plugin.py" and "Save it as UTF-8" in problem.message
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import os
 import shutil
 import tomllib
 
@@ -58,6 +59,16 @@ async def test_a_saved_error_is_reported_and_its_fix_loads_unaided(plugins, star
     await eventually(lambda: status(host).error is None)
     assert await host.call_tool(ID, "facts") == [2, 1]
     assert status(host, "acme.other").pid == other
+
+
+async def test_a_file_name_that_is_not_utf8_does_not_end_the_watch(plugins, start):
+    folder = write(plugins)
+    host = await start(watch=True)
+    for version in (2, 3):  # The first shows that the watch has begun.
+        write(plugins, version)
+        await eventually(lambda version=version: status(host).generation == version)
+        (folder / os.fsdecode("运势.txt".encode("gbk"))).touch()
+    assert await host.call_tool(ID, "facts") == [3, 1]
 
 
 async def test_added_and_removed_folders_start_and_stop(plugins, start):

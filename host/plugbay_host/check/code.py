@@ -10,6 +10,7 @@ from plugbay_host.check.report import Place
 from plugbay_host.plugins.environments.imports import trace_imports
 from plugbay_host.plugins.snapshot import ENTRY_POINT, Snapshot
 from plugbay_host.runtime.components import Component
+from plugbay_runner.loader import naming_the_encoding
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
@@ -26,8 +27,11 @@ class Code:
             files, self.imports = trace_imports(modules, snapshot.folder.name) if modules else (set(), [])
             for file in sorted(files, key=lambda file: (file != ENTRY_POINT, file)):
                 try:
-                    with suppress(ValueError, RecursionError, MemoryError):
-                        self.trees[file] = ast.parse(snapshot.sources[file])
+                    with (
+                        suppress(ValueError, RecursionError, MemoryError),
+                        naming_the_encoding(modules[file], file),
+                    ):
+                        self.trees[file] = ast.parse(modules[file])
                 except SyntaxError as error:
                     self.unparsed[file] = error
         self._definitions: dict[str, Place] = {}

@@ -8,15 +8,16 @@ from typing import Final
 
 from plugbay_host.home import Home
 from plugbay_host.logs import get_logger
+from plugbay_host.plugins.config_file import CONFIG_NAME
 from plugbay_host.plugins.kinds import MARKERS
 from plugbay_host.plugins.snapshot import is_source
 from plugbay_host.runtime.background import Background
 from plugbay_host.runtime.fleet import Fleet
 
-_CONFIG: Final = "config.toml"
 # A save, a copy or a checkout is several changes. Act once they have paused for this long.
 _QUIET_MS: Final = 100
 _LONGEST_BATCH_MS: Final = 3000
+_RETRY_SECONDS: Final = 0.5
 
 log = get_logger()
 
@@ -39,10 +40,20 @@ class Watcher:
         await asyncio.wait([self._watching])
 
     async def _run(self) -> None:
+        from watchfiles._rust_notify import WatchfilesRustInternalError
+
+        told = ""
         try:
             while not self._stop.is_set():
                 self._root.mkdir(exist_ok=True)
-                await self._watch()
+                try:
+                    await self._watch()
+                except* WatchfilesRustInternalError as failures:
+                    # One file whose name is not UTF-8 ends the watch, and loses the changes made with it.
+                    if told != (told := str(failures.exceptions[0])):
+                        log.warning(f"{told}. If a file's name is not UTF-8, rename it. Watching goes on.")
+                    await asyncio.sleep(_RETRY_SECONDS)
+                    await self._catch_up()
         except OSError as error:
             log.error(f"{self._root} is no longer watched: {error}. Use `plugbay reload`, or restart.")
 
@@ -68,16 +79,19 @@ class Watcher:
                 await asyncio.sleep(_QUIET_MS / 1000)  # Its replacement may be one rename away.
                 return
             if not caught_up:
-                # For what changed before the watch began. An unchanged plugin is left alone.
                 caught_up = True
-                await self._fleet.scan()
-                for plugin in self._fleet.plugins.values():
-                    plugin.source_changed(set())
-                    plugin.config_changed()
+                await self._catch_up()
             if changes:
                 await self._apply({self._in_home(Path(path)) for _, path in changes})
                 if self._links != self._find_links():
                     return
+
+    async def _catch_up(self) -> None:
+        """For what changed while nothing watched. An unchanged plugin is left alone."""
+        await self._fleet.scan()
+        for plugin in self._fleet.plugins.values():
+            plugin.source_changed(set())
+            plugin.config_changed()
 
     async def _apply(self, paths: set[Path]) -> None:
         by_folder: dict[Path, set[Path]] = {}
@@ -86,7 +100,7 @@ class Watcher:
                 by_folder.setdefault(self._root / path.relative_to(self._root).parts[0], set()).add(path)
         plugins = {plugin.found.folder: plugin for plugin in self._fleet.plugins.values()}
         if any(
-            not changed.isdisjoint((folder, *(folder / name for name in (*MARKERS, _CONFIG))))
+            not changed.isdisjoint((folder, *(folder / name for name in (*MARKERS, CONFIG_NAME))))
             for folder, changed in by_folder.items()
         ):
             await self._fleet.scan()
@@ -96,7 +110,7 @@ class Watcher:
                     plugin.source_changed(set())
                 elif sources := set(_sources(folder, changed)):
                     plugin.source_changed(sources)
-                if not changed.isdisjoint((folder, folder / _CONFIG)):
+                if not changed.isdisjoint((folder, folder / CONFIG_NAME)):
                     plugin.config_changed()
 
     def _find_links(self) -> dict[Path, Path]:
