@@ -71,15 +71,19 @@ class ModelServer:
 
     # The script. Each of these returns the server, so they chain.
 
-    def reply(self, text="", *, calls=(), reasoning=None, usage=USAGE, delay=0, held=False):
-        """`text` may be a function of the request. A `held` reply waits for `release()`."""
+    def reply(self, text="", *, calls=(), reasoning=None, usage=USAGE, delay=0, held=False, end=None):
+        """`text` may be a function of the request. A `held` reply waits for `release()`.
+
+        `end` is its `finish_reason`.
+        """
 
         async def step(request):
             await (self._released.wait() if held else asyncio.sleep(delay))
             message = {"role": "assistant", "content": (text(request) if callable(text) else text) or None}
             message |= {"tool_calls": list(calls)} if calls else {}
             message |= {"reasoning_content": reasoning} if reasoning else {}
-            choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if calls else "stop"}
+            ending = end or ("tool_calls" if calls else "stop")
+            choice = {"index": 0, "message": message, "finish_reason": ending}
             return web.json_response({"model": request["model"], "choices": [choice], "usage": usage})
 
         return self.step(step)
@@ -98,6 +102,15 @@ class ModelServer:
 
     def rate_limit(self, times=1):
         return self.fail(429, "Rate limit reached.", times=times)
+
+    def stream(self, *deltas, end="stop"):
+        """An event for each delta. With no `end`, the stream stops short."""
+        chunks = [{"choices": [{"delta": delta}], "usage": None} for delta in deltas]
+        if end:
+            chunks += [{"choices": [{"delta": {}, "finish_reason": end}]}, {"choices": [], "usage": USAGE}]
+        events = [*map(json.dumps, chunks), *["[DONE]"] * bool(end)]
+        body = ": waiting\r\n\r\n" + "".join(f"data: {event}\r\n\r\n" for event in events)
+        return self.raw(body, content_type="text/event-stream")
 
     def hang(self):
         return self.reply("too late", held=True)

@@ -1,12 +1,15 @@
 """What OpenAI, and the services that follow its API, document for their requests and answers."""
 
 import json
+from functools import partial
 
 import pytest
 from aiohttp import web
 
 from model_server import tool_call
 from plugbay_host.models.items import from_prompt
+from plugbay_host.models.requests import ModelFailed
+from plugbay_host.models.tool_calls import ToolCall
 
 THOUGHT_THROUGH = [
     {"role": "user", "content": "Weather?"},
@@ -57,3 +60,77 @@ async def test_thoughts_may_come_as_parts_of_the_content(models, server):
 
     completion = await models.generate(from_prompt("hi"), task="utils", charged_to="test")
     assert (completion.reasoning, completion.text) == ("hm", "Hello")
+
+
+async def test_thoughts_may_lack_their_opening_tag(models, server):
+    about_tags = "It writes\n<think>\n</think>\nfirst."
+    server.reply("hm\n</think>\n\nHello").reply(about_tags)
+
+    for expected in [("hm", "Hello"), ("", about_tags)]:
+        completion = await models.generate(from_prompt("hi"), task="utils", charged_to="test")
+        assert (completion.reasoning, completion.text) == expected
+
+
+async def test_thoughts_go_back_where_the_model_gave_them(models, server):
+    history = [*THOUGHT_THROUGH, {"role": "assistant", "content": "Sun."}, {"role": "user", "content": "Ah."}]
+    for message, field in [
+        ({"reasoning_content": None, "reasoning": "hm"}, "reasoning"),
+        ({"content": "<think>hm</think>"}, None),
+        ({"reasoning_content": "hm"}, "reasoning_content"),
+    ]:
+        server.raw(json.dumps({"choices": [{"message": message}]})).reply("ok")
+        assert (await models.generate(from_prompt("hi"), task="utils", charged_to="test")).reasoning == "hm"
+        await models.generate(from_prompt(history), task="utils", tools=[{"name": "f"}], charged_to="test")
+
+        sent = [
+            pair for each in server.requests[-1]["messages"] for pair in each.items() if "reas" in pair[0]
+        ]
+        assert sent == ([(field, "look"), (field, "tell"), (field, "")] if field else [])
+
+
+async def test_a_stream_is_put_together(start, plugins, server):
+    plugins.settings(server.settings("models.mock.extra_params.stream = true"))
+    generate = partial((await start()).models.generate, from_prompt("hi"), task="utils", charged_to="test")
+    server.stream(
+        {"role": "assistant", "content": None, "reasoning_content": "h"},
+        {"reasoning_content": "m"},
+        {"content": "你"},
+        {"content": "好", "tool_calls": [{"index": 0, **tool_call("f", '{"a"', "one")}]},
+        {"tool_calls": [{"index": 1, **tool_call("g", "", "two")}]},
+        {"tool_calls": [{"index": 0, "function": {"arguments": ": 1}"}}]},
+        end="tool_calls",
+    )
+    completion = await generate()
+    assert (completion.reasoning, completion.text, completion.tokens.total_tokens) == ("hm", "你好", 15)
+    assert completion.tool_calls == [ToolCall("one", "f", {"a": 1}), ToolCall("two", "g", {})]
+    assert server.requests[0]["stream_options"] == {"include_usage": True}
+
+    server.stream({"content": "It ra"}, end=None).raw('data: {"error": {"message": "Overloaded"}}\n\n')
+    for cause in ("stream ended before", "Overloaded"):
+        with pytest.raises(ModelFailed, match=cause):
+            await generate()
+
+
+async def test_a_failure_says_what_to_change(models, server):
+    def error(message):
+        return json.dumps({"error": {"message": message}})
+
+    for status, body, headers, cause in [
+        (401, error("No key"), None, "wants an API key .* Set api_key"),
+        (404, '{"detail": "Not Found"}', None, r"ends in /v1\. It said: Not Found\.$"),
+        (404, "<html><h1>404</h1></html>", None, r"ends in /v1\.$"),
+        (200, "<!doctype html>", None, "not JSON. Check that base_url"),
+        (200, '{"error": "Unexpected endpoint or method."}', None, "ends in /v1"),
+        (308, "", {"Location": "/v2/chat/completions"}, "redirects to /v2/chat/completions .* base_url"),
+        (404, error("The model `mock` does not exist"), None, "has a model called 'mock'. It said"),
+        (400, error("Model Not Exist"), None, "has a model called 'mock'"),
+        (400, f"[{error('API key not valid.')}]", None, r"HTTP 400\. It said: API key not valid\.$"),
+        (400, error("Unsupported value: 'temperature'"), None, "send_temperature = false"),
+        (400, error("Unsupported parameter. Use 'max_completion_tokens'"), None, "max_tokens_parameter"),
+        (400, error("This model only support stream mode"), None, "stream = true"),
+        (429, error("Slow down"), {"Retry-After": "121"}, "HTTP 429. It said: Slow down"),
+        (503, error("Loading"), {"Retry-After": "120"}, "HTTP 503. It said: Loading"),
+    ]:
+        server.raw(body, status=status, headers=headers)
+        with pytest.raises(ModelFailed, match=cause):
+            await models.generate(from_prompt("hi"), task="utils", charged_to="test")

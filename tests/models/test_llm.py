@@ -237,8 +237,8 @@ async def test_an_allowance_renews(tmp_path):
         allowance = Allowance(settings, Usage(database), lambda: now)
 
         def spend(payer="plugin.a.b"):
-            with allowance.request(payer) as spent:
-                spent.tokens += 10
+            with allowance.request(payer):
+                allowance.spend(payer, 10, 0)
 
         spend()
         spend("plugin.c.d")

@@ -95,15 +95,18 @@ def _choice(call: LlmGenerate | LlmGenerateWithTools) -> tuple[str, str]:
 
 
 def _result(completion: Completion) -> Json:
-    result = {
+    result: Json = {
         "response": completion.text,
         "reasoning": completion.reasoning,
         "model_name": completion.model_name,
         "model": completion.model_name,
         **completion.tokens.counts(),
     }
-    calls = [call.as_dict() for call in completion.tool_calls]
-    return result | {"tool_calls": calls} if calls else result
+    if completion.tool_calls:
+        result["tool_calls"] = [call.as_dict() for call in completion.tool_calls]
+    if completion.truncated:
+        result["truncated"] = True
+    return result
 
 
 def _audio(given: bytes | str | None) -> bytes:

@@ -41,23 +41,28 @@ class Allowance:
             self._recent[payer].append(when)
 
     @contextmanager
-    def request(self, payer: str) -> Iterator[Spent]:
-        """Count one request, or raise LimitReached. Add its tokens and cost to what this gives.
-
-        It counts from now, so a burst cannot slip through. If it fails, it counts only against the rate.
-        """
-        now = self._clock()
-        if (day := _midnight(now)) != self._day:
-            self._day, self._today = day, defaultdict(Spent)
-        spent = self._today[payer]
+    def request(self, payer: str) -> Iterator[None]:
+        """Raises LimitReached. A request counts while it runs, so a burst cannot slip through."""
+        spent = self._spent_today(payer)
         if payer.startswith(PLUGIN_PREFIX):
-            self._admit(payer.removeprefix(PLUGIN_PREFIX), spent, self._recent[payer], now)
+            self._admit(payer.removeprefix(PLUGIN_PREFIX), spent, self._recent[payer], self._clock())
         spent.requests += 1
         try:
-            yield spent
-        except BaseException:
+            yield
+        finally:
             spent.requests -= 1
-            raise
+
+    def spend(self, payer: str, tokens: int, cost: float) -> None:
+        """Count one answer."""
+        spent = self._spent_today(payer)
+        spent.requests += 1
+        spent.tokens += tokens
+        spent.cost += cost
+
+    def _spent_today(self, payer: str) -> Spent:
+        if (day := _midnight(self._clock())) != self._day:
+            self._day, self._today = day, defaultdict(Spent)
+        return self._today[payer]
 
     def _admit(self, plugin_id: str, spent: Spent, recent: deque[float], now: float) -> None:
         limits = self._settings.limits_for(plugin_id)

@@ -4,18 +4,19 @@ Retries are the `openai` library's: lost connections, 408, 409, 429 and 5xx, wit
 """
 
 import asyncio
-import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Final
 from urllib.parse import urlsplit
 
 import anyio
-from pydantic import BaseModel, Field
-from pydantic_core import to_jsonable_python
+from pydantic import BaseModel
+from pydantic_core import from_json, to_jsonable_python
 
-from plugbay_host.models.items import to_messages
+from plugbay_host.models import openai_chat as chat
+from plugbay_host.models.openai_errors import CHECK_URL, refused, unreachable
 from plugbay_host.models.parts import Json
 from plugbay_host.models.requests import (
+    EMBEDDING_BATCH,
     Completion,
     Embeddings,
     ModelFailed,
@@ -24,13 +25,12 @@ from plugbay_host.models.requests import (
     Tokens,
     Transcript,
 )
-from plugbay_host.models.responses import Metered, Reply, Vector
+from plugbay_host.models.responses import Metered, Vector
 
 if TYPE_CHECKING:
+    from httpx2 import Response
     from openai import AsyncOpenAI
 
-# OpenAI takes 2,048 inputs at once, but Alibaba's DashScope only 10.
-EMBEDDING_BATCH: Final = 10
 _CONNECT_SECONDS: Final = 10.0
 _LOOPBACK: Final = ("localhost", "127.0.0.1", "::1")
 _SENT_HEADERS: Final = frozenset(
@@ -38,14 +38,6 @@ _SENT_HEADERS: Final = frozenset(
 )
 # Transcription APIs go by the file's extension.
 _AUDIO_SIGNATURES: Final = {b"RIFF": "wav", b"OggS": "ogg", b"fLaC": "flac", b"\x1aE\xdf\xa3": "webm"}
-
-
-class _Choice(BaseModel, defer_build=True):
-    message: Reply
-
-
-class _Completed(Metered):
-    choices: list[_Choice] = Field(min_length=1)
 
 
 class _Embedding(BaseModel, defer_build=True):
@@ -65,28 +57,32 @@ class OpenAiClient:
     def __init__(self) -> None:
         self._by_provider: dict[str, AsyncOpenAI] = {}
         self._opening = asyncio.Lock()
+        # By model, where it last gave its thoughts. Groq and Mistral refuse them under any other key.
+        self._thoughts_fields: dict[str, str | None] = {}
 
     async def close(self) -> None:
         while self._by_provider:
             await self._by_provider.popitem()[1].close()
 
     async def generate(self, target: Target, prompt: Prompt) -> Completion:
-        optional = {
-            "tools": prompt.tools or None,
-            "temperature": prompt.temperature,
-            _max_tokens_parameter(target): prompt.max_tokens,
-        }
-        body = {name: value for name, value in optional.items() if value is not None}
-        body["messages"] = [_message(each, bool(prompt.tools)) for each in to_messages(prompt.items)]
-        answer = _Completed.model_validate(await self._post(target, "/chat/completions", body))
-        return answer.choices[0].message.completion(target, prompt, answer.usage)
+        field = self._thoughts_fields.get(target.name, chat.USUAL_THOUGHTS_FIELD)
+        answer = await self._post(target, "/chat/completions", chat.request_body(target, prompt, field))
+        if target.model.streams and (events := _events(answer)):
+            reply, tokens = chat.read_streamed(_decoded(target, event) for event in events)
+        else:
+            reply, tokens = chat.read_whole(_decoded(target, answer))
+        completion = reply.completion(target, prompt, tokens)
+        if completion.reasoning:
+            fields = (name for name in (chat.USUAL_THOUGHTS_FIELD, "reasoning") if getattr(reply, name))
+            self._thoughts_fields[target.name] = next(fields, None)
+        return completion
 
     async def embed(self, target: Target, texts: Sequence[str]) -> Embeddings:
         vectors, tokens = [], Tokens()
         for start in range(0, len(texts), EMBEDDING_BATCH):
             batch = list(texts[start : start + EMBEDDING_BATCH])
             body = {"input": batch, "encoding_format": "float"}
-            answer = _Embedded.model_validate(await self._post(target, "/embeddings", body))
+            answer = _Embedded.model_validate(_decoded(target, await self._post(target, "/embeddings", body)))
             if len(answer.data) != len(batch):
                 raise ModelFailed(f"it gave {len(answer.data)} embeddings for {len(batch)} texts")
             vectors += [each.embedding for each in sorted(answer.data, key=lambda each: each.index)]
@@ -95,34 +91,35 @@ class OpenAiClient:
 
     async def transcribe(self, target: Target, audio: bytes) -> Transcript:
         extension = "m4a" if audio[4:8] == b"ftyp" else _AUDIO_SIGNATURES.get(audio[:4], "mp3")
-        raw = await self._post(
+        response = await self._post(
             target,
             "/audio/transcriptions",
             {},
             files=[("file", (f"audio.{extension}", audio))],
             options={"headers": {"Content-Type": "multipart/form-data"}},
         )
-        answer = _Transcribed.model_validate(raw)
+        answer = _Transcribed.model_validate(_decoded(target, response))
         return Transcript(answer.text, answer.usage, target.name)
 
-    async def _post(self, target: Target, path: str, fields: Json, **upload: Any) -> object:
+    async def _post(self, target: Target, path: str, fields: Json, **upload: Any) -> bytes:
         client = await self._client(target)
-        from openai import APIConnectionError, APIStatusError, APITimeoutError
+        from httpx2 import Response
+        from openai import APIConnectionError, APIStatusError
 
-        url, limit = target.provider.base_url, target.provider.timeout
+        limit = target.provider.timeout
         try:
             body = {**to_jsonable_python(target.model.extra_params), **fields, "model": target.model_id}
             # The library's own timeout is for each read, so a slow drip would never meet it.
             with anyio.fail_after(limit):
-                return await client.post(path, cast_to=object, body=body, **upload)
+                response: Response = await client.post(path, cast_to=Response, body=body, **upload)
+            return response.content
         except TimeoutError:
             raise ModelFailed(f"it did not answer within its timeout of {limit:g} s") from None
-        except (APIConnectionError, APITimeoutError):
-            raise ModelFailed(f"{url} cannot be reached. Check base_url, and that the server runs") from None
+        except APIConnectionError as error:
+            raise ModelFailed(unreachable(target, error.__cause__)) from None
         except APIStatusError as error:
-            raise ModelFailed(_refusal(error.status_code, error.body)) from None
-        except json.JSONDecodeError:
-            raise ModelFailed("its answer is not JSON") from None
+            location = error.response.headers.get("location")
+            raise ModelFailed(refused(target, error.status_code, error.body, location)) from None
         except (TypeError, ValueError) as error:
             raise ModelFailed(f"the request cannot be written as JSON ({error})") from None
 
@@ -153,51 +150,36 @@ def _open(target: Target) -> "AsyncOpenAI":
         max_retries=provider.retries,
         timeout=openai.Timeout(None, connect=_CONNECT_SECONDS),
         http_client=openai.DefaultAsyncHttpxClient(
-            event_hooks={"request": [sign], "response": [_spare_an_empty_account]},
+            event_hooks={"request": [sign], "response": [_forbid_useless_retry]},
             follow_redirects=False,  # The key would go along.
             trust_env=urlsplit(provider.base_url).hostname not in _LOOPBACK,  # No proxy for a local model.
         ),
     )
 
 
-async def _spare_an_empty_account(response: Any) -> None:
-    """This 429 means that the credit is used up, and no wait will help."""
-    if response.status_code == 429 and b"insufficient_quota" in await response.aread():
+async def _forbid_useless_retry(response: "Response") -> None:
+    """No wait refills an account. And the library holds only a 429's Retry-After to our deadline."""
+    if not response.is_error:
+        return
+    wait = response.headers.get("retry-after", "")
+    is_too_late = (
+        wait.isdecimal() and anyio.current_time() + float(wait) >= anyio.current_effective_deadline()
+    )
+    if is_too_late or b"insufficient_quota" in await response.aread():
         response.headers["x-should-retry"] = "false"
 
 
-def _max_tokens_parameter(target: Target) -> str:
-    """OpenAI's reasoning models refuse `max_tokens`, and many other servers know nothing else."""
-    is_openai = urlsplit(target.provider.base_url).hostname == "api.openai.com"
-    return target.provider.max_tokens_parameter or ("max_completion_tokens" if is_openai else "max_tokens")
+def _events(stream: bytes) -> list[bytes]:
+    lines = (line.removeprefix(b"data:").strip() for line in stream.splitlines() if line.startswith(b"data:"))
+    return [line for line in lines if line not in (b"", b"[DONE]")]
 
 
-def _message(message: Json, offers_tools: bool) -> Json:
-    if isinstance(message["content"], list):
-        message["content"] = [_part(part) for part in message["content"]]
-    for call in message.get("tool_calls", ()):
-        call["type"] = "function"
-        arguments = call["function"]["arguments"]
-        call["function"]["arguments"] = json.dumps(arguments, ensure_ascii=False, default=str)
-    # With tools on offer DeepSeek insists on all its thoughts, also those that led to no call.
-    if not (offers_tools or "tool_calls" in message):
-        message.pop("reasoning_content", None)
-    return message
-
-
-def _part(part: str | list[str]) -> Json:
-    if isinstance(part, str):
-        return {"type": "text", "text": part}
-    image_format, data = part
-    url = f"data:image/{image_format.replace('jpg', 'jpeg')};base64,{data}"
-    return {"type": "image_url", "image_url": {"url": url}}
-
-
-def _refusal(status: int, body: object) -> str:
-    if status == 401:  # The body often quotes part of the key.
-        return "its provider refused the API key (HTTP 401). Check api_key or api_key_env"
-    said = body.get("message", body) if isinstance(body, dict) else body
-    hint = "Check the model's name, and that base_url is the API's root (often /v1). " * (
-        status in (404, 405)
-    )
-    return f"HTTP {status}. {hint}{said or ''}".strip()
+def _decoded(target: Target, content: bytes) -> object:
+    try:
+        answer = from_json(content)
+    except ValueError:
+        raise ModelFailed(f"its answer is not JSON. {CHECK_URL}") from None
+    # OpenRouter and LM Studio give errors with the status 200, and in a stream every server does.
+    if isinstance(answer, dict) and answer.get("error"):
+        raise ModelFailed(refused(target, 200, answer))
+    return answer

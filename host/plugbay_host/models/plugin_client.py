@@ -64,7 +64,7 @@ class PluginClient:
         calls = read_calls((item.get("tool_call") for item in call_items), prompt)
         for item, call in zip(call_items, calls, strict=True):
             item["tool_call"] = call.as_item_field()
-        return Completion(items.validate_output(made), calls, answer.usage, target.name)
+        return Completion(items.validate_output(made), calls, answer.usage, target.name, answer.finish_reason)
 
     async def embed(self, target: Target, texts: Sequence[str]) -> Embeddings:
         answers = [
@@ -136,9 +136,9 @@ def _about(target: Target) -> Json:
             "model_identifier": target.model_id,
             "model_type": None,
             "api_provider": model.provider,
-            "force_stream_mode": False,
+            "force_stream_mode": model.streams,
             "visual": True,
-            **model.model_dump(exclude={"id", "provider"}),
+            **model.model_dump(exclude={"id", "provider", "stream"}),
         },
         "api_provider": {
             "name": model.provider,

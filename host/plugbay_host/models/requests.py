@@ -3,14 +3,18 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Any, Final, Protocol
 
 from pydantic import AliasChoices, AliasPath, BaseModel, BeforeValidator, Field
 
 from plugbay_host.errors import PlugbayError
-from plugbay_host.models.items import Item, ToolCall, reasoning_in, text_in
+from plugbay_host.models.items import Item, reasoning_in, text_in
 from plugbay_host.models.parts import Json
+from plugbay_host.models.tool_calls import ToolCall
 from plugbay_host.settings.models import ModelSettings, ProviderSettings
+
+# OpenAI takes 2,048 inputs at once, but Alibaba's DashScope only 10.
+EMBEDDING_BATCH: Final = 10
 
 
 class ModelFailed(PlugbayError):
@@ -100,6 +104,12 @@ class Completion:
     tool_calls: list[ToolCall]
     tokens: Tokens
     model_name: str
+    finish_reason: str | None = None
+
+    @property
+    def truncated(self) -> bool:
+        """Whether a token limit ended it. The later names are Mistral's and Zhipu's."""
+        return self.finish_reason in ("length", "model_length", "model_context_window_exceeded")
 
     @property
     def text(self) -> str:

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, FiniteFloat
 
-from plugbay_host.models.items import ToolCall, calls_in, new_id, output_items
+from plugbay_host.models.items import calls_in, output_items
 from plugbay_host.models.parts import parts_of
 from plugbay_host.models.requests import Completion, Prompt, Target, Tokens
-from plugbay_host.models.tool_calls import read_call
+from plugbay_host.models.tool_calls import ToolCall, new_call_id, read_call
 
 Vector = Annotated[list[FiniteFloat], Field(min_length=1)]
 
@@ -22,26 +22,34 @@ class Reply(BaseModel, defer_build=True):
     content: str | list[Any] | None = Field(
         default=None, validation_alias=AliasChoices("content", "response")
     )
-    reasoning: str | None = Field(
-        default=None, validation_alias=AliasChoices("reasoning_content", "reasoning")
-    )
+    reasoning_content: str | None = None
+    reasoning: str | None = None
     refusal: str | None = None
     tool_calls: list[Any] | None = None
+    finish_reason: str | None = None
 
     def completion(self, target: Target, prompt: Prompt, tokens: Tokens) -> Completion:
-        content: Any = self.content
-        reasoning = self.reasoning or ""
-        # Servers that do not parse a reasoning model's output leave its thoughts in the text.
-        if isinstance(content, str) and content.lstrip().startswith("<think>"):
-            thought, _, said = content.lstrip().removeprefix("<think>").partition("</think>")
-            content, reasoning = said.lstrip(), reasoning or thought.strip()
-        match content:  # Mistral's come as the first part.
-            case [{"type": "thinking", "thinking": thoughts}, *rest]:
-                content, reasoning = rest, "".join(part.get("text", "") for part in parts_of(thoughts))
-        if self.refusal and not content:
-            content = {"type": "refusal", "refusal": self.refusal}
+        thoughts, said = _split_thoughts(self.content)
+        if self.refusal and not said:
+            said = {"type": "refusal", "refusal": self.refusal}
         calls = read_calls(self.tool_calls or (), prompt)
-        return Completion(output_items(content, reasoning, calls), calls, tokens, target.name)
+        output = output_items(said, self.reasoning_content or self.reasoning or thoughts.strip(), calls)
+        return Completion(output, calls, tokens, target.name, self.finish_reason)
+
+
+def _split_thoughts(content: Any) -> tuple[str, Any]:
+    """Servers that do not parse a reasoning model's output leave its thoughts in the content."""
+    match content:
+        case [{"type": "thinking", "thinking": parts}, *rest]:  # Mistral.
+            return "".join(part.get("text", "") for part in parts_of(parts)), rest
+        case str() if content.lstrip().startswith("<think>"):
+            thoughts, _, said = content.lstrip().removeprefix("<think>").partition("</think>")
+            return thoughts, said.lstrip()
+        # The chat templates of Qwen3 and DeepSeek-R1 write the opening tag themselves.
+        case str() if "\n</think>\n" in content and "<think>" not in content:
+            thoughts, _, said = content.partition("\n</think>\n")
+            return thoughts, said.lstrip()
+    return "", content
 
 
 def read_calls(raw: Iterable[Any], prompt: Prompt) -> list[ToolCall]:
@@ -49,6 +57,6 @@ def read_calls(raw: Iterable[Any], prompt: Prompt) -> list[ToolCall]:
     taken = {"", *(call.id for call in calls_in(prompt.items))}
     unique = []
     for call in map(read_call, raw):
-        unique.append(replace(call, id=f"call_{new_id()[:24]}") if call.id in taken else call)
+        unique.append(replace(call, id=new_call_id()) if call.id in taken else call)
         taken.add(call.id)
     return unique

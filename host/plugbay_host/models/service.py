@@ -12,6 +12,7 @@ from plugbay_host.errors import PlugbayError
 from plugbay_host.logs import get_logger
 from plugbay_host.models.allowance import PLUGIN_PREFIX, Allowance
 from plugbay_host.models.claims import Claims
+from plugbay_host.models.endings import Unusable, usable
 from plugbay_host.models.items import BadItems, Item
 from plugbay_host.models.openai_client import OpenAiClient
 from plugbay_host.models.plugin_client import PluginClient
@@ -22,6 +23,7 @@ from plugbay_host.models.requests import (
     ModelFailed,
     Prompt,
     Target,
+    Tokens,
     Transcript,
 )
 from plugbay_host.models.tool_calls import tool_option
@@ -69,7 +71,7 @@ class Models:
         self._plugins = catalog.plugins
         self._allowance = Allowance(settings, self.usage)
         self._openai = OpenAiClient()
-        self._built_in = stand_in or self._openai
+        self._clients = {BUILT_IN_CLIENT: stand_in or self._openai}
         self._plugin_client = PluginClient(catalog)
         catalog.checks.append(Claims(catalog).check)
         background.spawn(self.usage.track_online_time())
@@ -110,7 +112,7 @@ class Models:
                 _first(temperature, own.temperature, defaults.temperature) if own.send_temperature else None,
                 max_tokens or own.max_tokens or defaults.max_tokens,
             )
-            return await client.generate(target, prompt)
+            return usable(await client.generate(target, prompt))
 
         return await self._ask(attempt, task, model, charged_to, session_id)
 
@@ -171,37 +173,40 @@ class Models:
         targets = self._targets(task, model)
         payer = PLUGIN_PREFIX + charged_to if charged_to in self._plugins else charged_to
         failures = []
-        with self._allowance.request(payer) as spent:
+
+        def charge(target: Target, tokens: Tokens, started: float) -> None:
+            use = ModelUse(
+                timestamp=time.time(),
+                model_name=target.model_id,
+                model_assign_name=target.name,
+                model_api_provider_name=target.model.provider,
+                session_id=session_id,
+                task_name=task,
+                request_type=payer,
+                time_cost=time.monotonic() - started,
+                cost=target.cost(tokens),
+                **tokens.counts(),
+            )
+            self.usage.record(use)
+            self._allowance.spend(payer, use.total_tokens, use.cost)
+
+        with self._allowance.request(payer):
             for target in targets:
-                built_in = target.provider.client_type == BUILT_IN_CLIENT
-                started = time.monotonic()
+                client = self._clients.get(target.provider.client_type, self._plugin_client)
+                explain, started = partial(reason_for, target=target), time.monotonic()
                 try:
-                    with host_step(
-                        "MODEL", target.name, point=task, explain=partial(reason_for, target=target)
-                    ):
-                        answer = await attempt(self._built_in if built_in else self._plugin_client, target)
+                    with host_step("MODEL", target.name, point=task, explain=explain):
+                        answer = await attempt(client, target)
                 except (ModelFailed, BadItems, ValidationError) as error:
-                    reason = reason_for(error, target)
+                    if isinstance(error, Unusable):
+                        charge(target, error.tokens, started)
+                    reason = explain(error)
                     log.warning("A model failed", model=target.name, task=task, reason=reason)
                     failures.append(f"The model {target.name!r} failed: {reason}.")
-                    continue
-                use = ModelUse(
-                    timestamp=time.time(),
-                    model_name=target.model_id,
-                    model_assign_name=target.name,
-                    model_api_provider_name=target.model.provider,
-                    session_id=session_id,
-                    task_name=task,
-                    request_type=payer,
-                    time_cost=time.monotonic() - started,
-                    cost=target.cost(answer.tokens),
-                    **answer.tokens.counts(),
-                )
-                self.usage.record(use)
-                spent.tokens += use.total_tokens
-                spent.cost += use.cost
-                return answer
-            raise ModelFailed(" ".join(failures))
+                else:
+                    charge(target, answer.tokens, started)
+                    return answer
+        raise ModelFailed(" ".join(failures))
 
 
 def require_task(task: str) -> None:

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from typing import Any
+from uuid import uuid4
 
 from pydantic_core import from_json
 
@@ -35,6 +36,10 @@ class ToolCall:
             "args": self.arguments,
             "extra_content": self.extra_content,
         }
+
+
+def new_call_id() -> str:
+    return f"call_{uuid4().hex[:24]}"
 
 
 def read_call(raw: Any) -> ToolCall:

@@ -98,9 +98,14 @@ class ModelSettings(Table):
     temperature: Temperature | None = Field(default=None, description="Replaces the task's.")
     max_tokens: PositiveInt | None = Field(default=None, description="Replaces the task's.")
     send_temperature: bool = Field(default=True, description="False for a model that refuses one.")
+    stream: bool = Field(default=False, description="True for a model that only streams.")
     price_in: NonNegativeFloat = Field(default=0.0, description="Cost of a million prompt tokens.")
     price_out: NonNegativeFloat = Field(default=0.0, description="Cost of a million completion tokens.")
     extra_params: dict[str, Any] = Field(default={}, description="More fields for each request.")
+
+    @property
+    def streams(self) -> bool:
+        return self.stream or self.extra_params.get("stream") is True
 
 
 class TaskSettings(Table):
