@@ -57,6 +57,7 @@ corpus:
 	@test -d "$(CORPUS)" || { echo "Name a folder of plugins: make corpus CORPUS=DIR" >&2; exit 2; }
 	@test -x .bench/corpus/bin/pip || $(BENCH_PYTHON) -m venv .bench/corpus
 	@.bench/corpus/bin/pip install --quiet --constraint requirements.lock --editable ".[render]" aiohttp pytest
+	@.bench/corpus/bin/python -m compileall -q host runner sdk
 	@PYTHONPATH="$(CURDIR)/tests" .bench/corpus/bin/python corpus/run.py "$(CORPUS)" \
 		$(if $(EXPECTED),--expected "$(EXPECTED)") $(CORPUS_OPTIONS)
 

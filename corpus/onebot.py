@@ -13,6 +13,8 @@ Segment = dict[str, Any]
 BOT_ID: Final = 10001
 USER_ID: Final = 20002
 GROUP_ID: Final = 30003
+# Where adapters look unless they are told otherwise.
+DEFAULT_PORT: Final = 3001
 
 _SENDS: Final = ("send_msg", "send_group_msg", "send_private_msg")
 _FORWARDS: Final = ("send_forward_msg", "send_group_forward_msg", "send_private_forward_msg")

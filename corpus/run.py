@@ -35,6 +35,9 @@ def _arguments() -> argparse.Namespace:
         "--only", nargs="+", default=[""], metavar="TEXT", help="ids that contain one of these"
     )
     parser.add_argument("--skip", choices=["trial", "drive"], help="leave out one half of the work")
+    parser.add_argument(
+        "--measure", type=int, metavar="COUNT", help="instead, time one host with so many plugins"
+    )
     return parser.parse_args()
 
 
@@ -52,7 +55,8 @@ async def _work(shelf: Shelf, jobs: Iterator[Job], readable: list[Path], results
             done, result = Result(**json.loads(line)), results[job["plugin"]]
             result.checks |= done.checks
             result.notes += done.notes
-            verdict = "FAILED" if any(done.checks.values()) else "ok"
+            result.lacks = result.lacks or done.lacks
+            verdict = "FAILED" if any(done.checks.values()) else "lacks a program" if done.lacks else "ok"
             print(f"{job['kind']} {printable(job['plugin'])}: {verdict}", file=sys.stderr)
         worker.stdin.close()
         await worker.wait()
@@ -68,14 +72,28 @@ def _table(results: dict[str, Result]) -> Iterator[str]:
     yield row("plugin", list(_COLUMNS))
     for name, result in results.items():
         verdicts = {check: "FAIL" if wrong else "ok" for check, wrong in result.checks.items()}
+        verdicts |= {"serving": "lacks"} if result.lacks else {}
         yield row(name, [verdicts.get(column, "-") for column in _COLUMNS])
     ran = [[each.checks[column] for each in results.values() if column in each.checks] for column in _COLUMNS]
     yield row(f"passed, of {len(results)}", [str(outcomes.count(None)) for outcomes in ran])
     for name, result in results.items():
         lines = [textwrap.shorten(note, 300, break_long_words=True) for note in result.notes]
+        lines += (
+            [f"Not tried, as it needs a program that it does not ship: {result.lacks}"]
+            if result.lacks
+            else []
+        )
         lines += [f"FAIL {check}: {wrong}" for check, wrong in result.checks.items() if wrong]
         if lines:
             yield f"\n{name}\n{textwrap.indent(chr(10).join(lines), '  ')}"
+
+
+async def _measure(shelf: Shelf, candidates: list[str], count: int, readable: list[Path]) -> bool:
+    name, result = f"{count} plugins", Result()
+    job = {"kind": "measure", "plugin": name, "candidates": candidates, "count": count}
+    await _work(shelf, iter([job]), readable, {name: result})
+    print(printable("\n".join([*result.notes, *filter(None, result.checks.values())])))
+    return not result.checks
 
 
 async def main(options: argparse.Namespace) -> bool:
@@ -88,6 +106,10 @@ async def main(options: argparse.Namespace) -> bool:
     chosen = [name for name in sorted({*shelf, *expected}) if any(text in name for text in options.only)]
     if not chosen:
         raise SystemExit(f"No plugin's id contains {' or '.join(options.only)}.")
+    environments = {Path(entry.environment).parent for entry in shelf.values() if entry.environment}
+    readable = [HERE.parent, corpus, Path(sys.base_prefix), Path(sys.prefix), *environments]
+    if options.measure:
+        return await _measure(shelf, [name for name in chosen if name in shelf], options.measure, readable)
     results = {name: Result({} if name in shelf else {"serving": f"not in {corpus}"}) for name in chosen}
     jobs = (
         {"kind": kind, "plugin": name, "expected": expected.get(name)}
@@ -96,14 +118,6 @@ async def main(options: argparse.Namespace) -> bool:
         if name in shelf and kind != options.skip
         if kind == "trial" or (name in DRIVES and shelf.keys() >= set(DRIVES[name].plugins))
     )
-    environments = [Path(entry.environment) for entry in shelf.values() if entry.environment]
-    readable = [
-        HERE.parent,
-        corpus,
-        Path(sys.base_prefix),
-        Path(sys.prefix),
-        *{e.parent for e in environments},
-    ]
     await asyncio.gather(*(_work(shelf, jobs, readable, results) for _ in range(_WORKERS)))
     print(printable("\n".join(_table(results))))
     return not any(any(result.checks.values()) for result in results.values())

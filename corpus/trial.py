@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Final
 
-from onebot import OneBot
+from onebot import DEFAULT_PORT, OneBot
 from reloads import failed_reload, good_reload, signs_of_life
 from shelf import Shelf, configure
 from tomlkit.exceptions import ParseError
@@ -18,8 +18,6 @@ from plugbay_host.home import Home
 from plugbay_host.runtime.permits import Change
 
 CHECKS: Final = ("declarations", "providers", "defaults", "serving", "reload", "rollback")
-# Where OneBot adapters look by default.
-_ONEBOT_PORT: Final = 3001
 
 
 @dataclass
@@ -27,6 +25,8 @@ class Result:
     # What is wrong, by check; None for one that passed. Those that did not run are left out.
     checks: dict[str, str | None] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    # The plugin's own refusal to load without a program. That neither passes nor fails.
+    lacks: str | None = None
 
 
 async def try_plugin(shelf: Shelf, plugin_id: str, expected: dict[str, Any] | None, home: Home) -> Result:
@@ -42,9 +42,12 @@ async def try_plugin(shelf: Shelf, plugin_id: str, expected: dict[str, Any] | No
             result.notes.append(f"Run on its defaults. As shipped: {host.status()[plugin_id].error}")
         (folder / "config.toml").unlink()
         configure(folder)
-    async with OneBot(_ONEBOT_PORT), Host(home.root, watch=False) as host:
+    async with OneBot(DEFAULT_PORT), Host(home.root, watch=False) as host:
         await _grant_reading(host, plugin_id, result)
-        await _run(host, plugin_id, result)
+        if _lacks_program(host, plugin_id, Path(shelf[plugin_id].folder)):
+            result.lacks = host.status()[plugin_id].error
+        else:
+            await _run(host, plugin_id, result)
     return result
 
 
@@ -70,6 +73,14 @@ async def _grant_reading(host: Host, plugin_id: str, result: Result) -> None:
         await host.fleet.permits.allow(plugin_id, Change(read=[str(path)]))
         await host.fleet[plugin_id].settled()
         result.notes.append(f"Starts only after `plugbay allow --read {path.relative_to(host.home.root)}`.")
+
+
+def _lacks_program(host: Host, plugin_id: str, original: Path) -> bool:
+    """Whether it fails for want of its own `bin` folder. Plugbay cannot have hidden one that is absent."""
+    status = host.status()[plugin_id]
+    said = ("FileNotFoundError", str(host.home.plugins / plugin_id / "bin"))
+    refused = status.state == "failed" and all(words in (status.error or "") for words in said)
+    return refused and not (original / "bin").exists()
 
 
 async def _run(host: Host, plugin_id: str, result: Result) -> None:

@@ -12,6 +12,7 @@ from typing import Any, Final
 import anyio
 import uvloop
 from drives import DRIVES
+from footprint import measure
 from shelf import Shelf
 from trial import Result, try_plugin
 
@@ -21,6 +22,8 @@ _JOB_TIMEOUT: Final = 120
 
 
 async def _do(shelf: Shelf, job: dict[str, Any], home: Home) -> Result:
+    if job["kind"] == "measure":
+        return Result(notes=await measure(shelf, job["candidates"], job["count"], home))
     with anyio.fail_after(_JOB_TIMEOUT):
         if job["kind"] == "trial":
             return await try_plugin(shelf, job["plugin"], job["expected"], home)

@@ -3,7 +3,7 @@
 import json
 
 import aiohttp
-from onebot import GROUP_ID, USER_ID, Action, OneBot
+from onebot import DEFAULT_PORT, GROUP_ID, USER_ID, Action, OneBot
 from reloads import failed_reload, good_reload, signs_of_life
 
 from drives.stage import NAPCAT, Stage, drive, expect, on_qq
@@ -47,7 +47,7 @@ async def napcat(stage: Stage) -> None:
 async def snowluma(stage: Stage) -> None:
     """the agent answers through this other OneBot adapter."""
     stage.model.default = "Here."
-    async with OneBot(3001) as stage.qq:
+    async with OneBot(DEFAULT_PORT) as stage.qq:
         stage.install(SNOWLUMA, {"chat.private_list": [str(USER_ID)]})
         async with stage.running(SNOWLUMA):
             assert (await stage.ask("Anyone?", private=True)).text == "Here."
