@@ -28,14 +28,16 @@ def type_in(session, folder, *, fails):
             assert shown, f"{command} did not print {line!r}\n{done.stdout}{done.stderr}"
 
 
-@pytest.mark.parametrize("page", ["tutorial", "gateways", "testing"])
+@pytest.mark.parametrize("page", ["tutorial", "gateways", "testing", "library"])
 def test_every_block_of_the_guide_works(page, tmp_path):
     blocks = BLOCK.findall((DOCS / f"{page}.md").read_text(encoding="utf-8"))
     assert blocks[-1][0] == "console"
     for label, text in blocks:
         match label.split():
             case [_, file] if file.startswith("file="):
-                (tmp_path / file.removeprefix("file=")).write_text(text, encoding="utf-8")
+                path = tmp_path / file.removeprefix("file=")
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(text, encoding="utf-8")
             case ["console"] | ["console", "fails"]:
                 type_in(text, tmp_path, fails=label.endswith("fails"))
             case _:
