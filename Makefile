@@ -12,11 +12,13 @@ run: $(READY)
 # What the examples of other kinds of plugin need, so that their tests make no request.
 LIBRARIES := $(VENV)/test-libraries
 $(LIBRARIES)/.fetched: $(READY)
-	$(BIN)/pip download --quiet --only-binary :all: --constraint requirements.lock --dest $(LIBRARIES)/wheels mcp-server-time
-	! command -v npm >/dev/null || npm install --silent --no-save --no-package-lock --prefix $(LIBRARIES) @msgpack/msgpack@3
+	@$(BIN)/pip download --quiet --only-binary :all: --constraint requirements.lock --dest $(LIBRARIES)/wheels mcp-server-time
 	@touch $@
 
-test: $(READY) $(LIBRARIES)/.fetched
+$(LIBRARIES)/node_modules: | $(READY)
+	@npm install --silent --no-save --no-package-lock --prefix $(LIBRARIES) @msgpack/msgpack@3
+
+test: $(READY) $(LIBRARIES)/.fetched $(if $(shell command -v npm),$(LIBRARIES)/node_modules)
 	$(BIN)/pytest --numprocesses $(WORKERS)
 
 lint: $(READY)

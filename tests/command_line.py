@@ -43,19 +43,22 @@ def copy_examples(home, *names):
     return home
 
 
+@contextmanager
 def start(home, *args, env=None, **options):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     environment = {**os.environ, "PLUGBAY_HOME": str(home), **(env or {})}
-    return subprocess.Popen([COMMAND, *args], env=environment, encoding="utf-8", **pipes | options)
+    with subprocess.Popen([COMMAND, *args], env=environment, encoding="utf-8", **pipes | options) as process:
+        try:
+            yield process
+        except BaseException:
+            process.kill()  # Or a test that has failed would wait for it for ever.
+            raise
 
 
 def plugbay(home, *args, stdin="", status=0, **options):
     """Run one command to its end, which must be with `status`."""
     with start(home, *args, **options) as process:
-        try:
-            stdout, stderr = process.communicate(stdin, timeout=60)
-        finally:
-            process.kill()
+        stdout, stderr = process.communicate(stdin, timeout=60)
     assert process.returncode == status, stdout + stderr
     return subprocess.CompletedProcess(args, status, stdout, stderr)
 
@@ -94,7 +97,4 @@ def running(home, *args, ready="Ready", **options):
             yield daemon
         finally:
             process.terminate()
-            try:
-                process.communicate(timeout=30)
-            finally:
-                process.kill()
+            process.communicate(timeout=30)

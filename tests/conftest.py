@@ -1,3 +1,4 @@
+import signal
 from contextlib import AsyncExitStack
 
 import psutil
@@ -6,6 +7,13 @@ import pytest
 from kit import Plugins, Turnstile, eventually, is_alive
 from plugbay_host import Host
 from plugbay_sdk.capabilities.knowledge import KnowledgeSearch
+
+
+def pytest_configure():
+    # Under nohup or `&`, the processes that tests signal would inherit deafness. A handler is not inherited.
+    for number in (signal.SIGHUP, signal.SIGINT):
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture

@@ -31,6 +31,13 @@ class Subject(Base):
 def create_plugin():
     return Subject()
 """
+_DEBIAN_PACKAGES = {
+    "ip": "iproute2",
+    "javac": "default-jdk-headless libmsgpack-java",
+    "node": "npm",
+    "podman": "podman buildah netavark iptables runc",
+    "unshare": "util-linux",
+}
 
 
 def manifest(plugin_id, **fields):
@@ -142,5 +149,6 @@ def need(program):
     """The path of an outside program."""
     path = shutil.which(program, path=f"{os.environ.get('PATH', '')}:/usr/sbin")
     if path is None:
-        lacking(f"{program} is not installed")
+        package = _DEBIAN_PACKAGES.get(program, program)
+        lacking(f"{program} is not installed. On Debian: apt install {package}")
     return path
