@@ -1,5 +1,6 @@
 """Turns an exception in plugin code into an error that shows the author's own lines."""
 
+import errno
 import re
 import sys
 import traceback
@@ -19,7 +20,7 @@ _NEW_SYNTAX = {
 }
 
 
-def plugin_failure(error: BaseException, folder: Path) -> CallFailed:
+def plugin_failure(error: BaseException, folder: Path, *, importing: bool = False) -> CallFailed:
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [
         frame for frame in report.stack if not frame.filename.startswith((_RUNNER, "<frozen importlib"))
@@ -31,6 +32,11 @@ def plugin_failure(error: BaseException, folder: Path) -> CallFailed:
         message = error.msg + _newer_python(error)
     if advice := advice_for(error):
         message = f"{message}. {advice}"
+    elif importing and isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
+        message += (
+            ". A version is imported while the one before it still serves, and has its port. "
+            "Bind the port in on_load, or else disable the plugin and enable it"
+        )
     inside = [
         f"{Path(file).relative_to(folder)}:{line}"
         for file, line in places

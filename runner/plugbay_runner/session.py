@@ -127,12 +127,12 @@ class Session:
         except BaseException as error:
             if isinstance(error, CallFailed) and error.code is ErrorCode.E_BAD_CONFIG:
                 raise
-            raise self._failure(error) from None
+            raise self._failure(error, importing=method == "load") from None
 
-    def _failure(self, error: BaseException) -> CallFailed:
+    def _failure(self, error: BaseException, *, importing: bool = False) -> CallFailed:
         if isinstance(error, SystemExit):
             exit_as_asked(error)
-        return plugin_failure(error, self._folder)
+        return plugin_failure(error, self._folder, importing=importing)
 
     async def _hello(self, host_version: int) -> int:
         return PROTOCOL_VERSION
