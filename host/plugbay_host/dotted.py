@@ -1,12 +1,11 @@
 """Dotted names, such as `bot.nickname`, in nested tables."""
 
-from collections.abc import Mapping
 from typing import Any
 
 
 def look_up(value: Any, name: str, default: Any = None) -> Any:
     for key in name.split("."):
-        if not isinstance(value, Mapping) or key not in value:
+        if not isinstance(value, dict) or key not in value:
             return default
         value = value[key]
     return value

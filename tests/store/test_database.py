@@ -66,15 +66,25 @@ async def test_one_failed_statement_spares_the_rest_of_its_commit(path):
         assert await database.read(COUNT) == [(2,)]
 
 
-async def test_another_programs_lock_delays_writes_but_not_the_loop(path):
+async def test_a_lone_write_commits_at_once_and_fails_like_any_other(path):
+    async with Database(path) as database:
+        await database.write_alone(ADD, ["a"])
+        assert database.read_at_start(COUNT) == [(1,)]
+        with pytest.raises(PlugbayError, match="UNIQUE"):
+            await database.write_alone(ADD, ["a"])
+
+
+@pytest.mark.parametrize("write", [Database.write, Database.write_alone])
+async def test_another_programs_lock_delays_writes_but_not_the_loop(path, write):
     async with Database(path) as database:
         with closing(sqlite3.connect(path, isolation_level=None)) as other:
             other.execute("BEGIN IMMEDIATE")
-            written = database.write(ADD, ["a"])
+            written = asyncio.ensure_future(write(database, ADD, ["a"]))
             assert await database.read(COUNT) == [(0,)]
             assert not written.done()
             other.execute("COMMIT")
             await written
+        assert await database.read(COUNT) == [(1,)]
 
 
 async def test_reads_see_deferred_writes_across_checkpoints_that_keep_the_log_short(path, monkeypatch):

@@ -44,13 +44,15 @@ def first_text(source: dict[str, Any], *keys: str) -> str | None:
 
 def free_form(value: dict[str, Any], field: str) -> dict[str, Any]:
     """Any dict that is shallow enough to be stored and read back."""
+    if not value:
+        return value
     level: list[Any] = [value]
     for _ in range(MAX_FREE_FORM_DEPTH):
         level = [
             child
             for parent in level
             for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, dict | list)
+            if isinstance(child, (dict, list))
         ]
         if not level:
             return value

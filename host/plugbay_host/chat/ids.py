@@ -1,8 +1,13 @@
 """Chat and person ids. Plugins compute these themselves and key their data by them: never change them."""
 
+from functools import lru_cache
 from hashlib import md5
 
+# Each message asks several times, and the same chats and people come again.
+_remembered = lru_cache(maxsize=1024)
 
+
+@_remembered
 def chat_id(
     platform: str, account_id: str | None, scope: str | None, group_id: str | None, user_id: str | None
 ) -> str:
@@ -15,6 +20,7 @@ def chat_id(
     return _digest("_".join(parts))
 
 
+@_remembered
 def person_id(platform: str, user_id: str) -> str:
     if "-" in platform:
         platform = platform.split("-")[1]

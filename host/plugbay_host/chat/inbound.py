@@ -73,13 +73,11 @@ class Inbound:
             caller.plugin_id, group_id_of(message), sender_of(message)["user_id"]
         ):
             return False, route
-        message.update(route._asdict())
+        message["account_id"], message["scope"] = route.account_id, route.scope
         _stamp(message)
-        extras_of(message).update(
-            (name, value)
-            for name, value in metadata.items()
-            if name not in _ROUTE_KEYS and value not in (None, "")
-        )
+        for name, value in metadata.items():
+            if name not in _ROUTE_KEYS and value not in (None, ""):
+                extras_of(message)[name] = value
         await self._attachments.keep(message["raw_message"])
 
         # Platforms number messages per chat, unless the gateway vouches for a key of its own.
@@ -131,11 +129,11 @@ class Inbound:
             return True
         self._occupy()
         try:
-            row = await self._inbox.add(key, stored, now, begun=True)
+            row = await self._inbox.add(key, stored, now, begun=True, alone=self._begun == 1)
         except BaseException:
             self._vacate()
             raise
-        self._background.spawn(self._run(Journey(message, row)))
+        self._background.spawn(self._run(Journey(message, row)), at_once=True)
         return True
 
     def _has_room(self) -> bool:
@@ -189,8 +187,11 @@ def _route_of(message: Message, given: dict[str, Any], metadata: dict[str, Any],
     sources = (
         [given] if "account_id" in given else [given, given["message_info"], extras_of(message), metadata]
     )
-    named = next(filter(None, (first_text(source, *ACCOUNT_KEYS) for source in sources)), None)
-    account_id = named or gateway.account_id
+    account_id = gateway.account_id
+    for source in sources:
+        if named := first_text(source, *ACCOUNT_KEYS):
+            account_id = named
+            break
     if account_id is None:
         raise BadMessage(
             "The message names no bot account. Pass `account_id` to update_state or in the message."
@@ -198,7 +199,7 @@ def _route_of(message: Message, given: dict[str, Any], metadata: dict[str, Any],
     # A scope that the gateway never reported would split its chats in two, so only a clash counts.
     scope = message["scope"] if gateway.scope and message["scope"] else gateway.scope
     route = Route(message["platform"], account_id, scope)
-    if gateway not in route.fallbacks():
+    if gateway != route and gateway not in route.fallbacks():
         raise BadMessage(
             f"The message is for {route}, but the gateway is ready on {gateway}. "
             "Correct its `platform`, `account_id` or `scope`, or report that route with update_state."

@@ -1,9 +1,9 @@
 """The way of a message from the bot to a chat."""
 
 import asyncio
+import random
 import re
 import time
-import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple
@@ -25,7 +25,7 @@ from plugbay_host.chat.messages import (
 )
 from plugbay_host.chat.origin import Origin
 from plugbay_host.chat.plain_text import outbound_text
-from plugbay_host.chat.segments import BYTES, Segment, read_segment
+from plugbay_host.chat.segments import BYTES, Segment, media_segments, read_segment
 from plugbay_host.logs import get_logger
 from plugbay_host.routing.gateways import LOCAL_ROUTE, Gateways, SendFailed
 from plugbay_host.runtime.cause import Cause, current_cause
@@ -41,6 +41,8 @@ AGENT_SOURCE: Final = "agent_source_kind"
 
 _CHINESE = re.compile("[\u4e00-\u9fff]")
 _ROUTE_KEYS: Final = frozenset(ACCOUNT_KEYS + SCOPE_KEYS)
+# Its own generator, because an embedding program may seed the shared one.
+_ids = random.Random()
 
 log = get_logger()
 
@@ -128,8 +130,9 @@ class Outbound:
             raise SendFailed(
                 f"There is no chat {chat_id!r}. Use a message's `stream_id`, or ctx.chat.open_session()."
             )
-        await self.checkpoints.attachments.keep(segments)
-        await self.checkpoints.attachments.load(segments)
+        if media_segments(segments):
+            await self.checkpoints.attachments.keep(segments)
+            await self.checkpoints.attachments.load(segments)
         if not any(segment["data"] or BYTES in segment for segment in segments):
             raise SendFailed("The message is empty, or its media are not valid base64.")
         account_id, scope = self._account(chat)
@@ -138,7 +141,7 @@ class Outbound:
         group = {"group_id": chat.group_id, "group_name": chat.group_name or ""} if chat.group_id else None
         only: Segment = segments[0] if len(segments) == 1 else {"type": None}
         return {
-            "message_id": f"send_api_{uuid.uuid4().int >> 64}",
+            "message_id": f"send_api_{_ids.getrandbits(64)}",
             "timestamp": str(time.time()),
             "platform": chat.platform,
             "account_id": account_id,

@@ -1,7 +1,6 @@
 """Segments, the parts of a message, brought from any accepted form into the one the host gives out."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from plugbay_host.chat.fields import BadMessage, first_text, free_form, optional_text, required_dict, wrong
@@ -74,14 +73,16 @@ def read_segment(segment: Segment, field: str, depth: int = 0) -> Segment:
     return {"type": "dict", "data": free_form(segment, field)}
 
 
-def media_segments(segments: list[Segment]) -> Iterator[Segment]:
+def media_segments(segments: list[Segment]) -> list[Segment]:
     """The images, emojis and voice clips, forwarded ones included."""
+    found = []
     for segment in segments:
         if segment["type"] in MEDIA:
-            yield segment
+            found.append(segment)
         elif segment["type"] == "forward":
             for node in segment["data"]:
-                yield from media_segments(node["content"])
+                found += media_segments(node["content"])
+    return found
 
 
 def copy_without_bytes(segments: list[Segment]) -> list[Segment]:

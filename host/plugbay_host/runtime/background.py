@@ -9,6 +9,7 @@ import anyio
 
 from plugbay_host.logs import get_logger
 from plugbay_host.runtime.cause import current_cause
+from plugbay_runner.eager import start_task
 
 _T = TypeVar("_T")
 
@@ -31,12 +32,16 @@ class Background:
                     task.cancel()
                 await asyncio.wait(self._tasks)
 
-    def spawn(self, work: Coroutine[Any, Any, _T]) -> asyncio.Task[_T]:
-        """Start `work`. No running call waits for it, so it keeps only the depth of its cause."""
+    def spawn(self, work: Coroutine[Any, Any, _T], *, at_once: bool = False) -> asyncio.Task[_T]:
+        """Start `work`. No running call waits for it, so it keeps only the depth of its cause.
+
+        With `at_once` it may run as far as its first wait before this returns.
+        """
         context = contextvars.Context()
         if cause := current_cause.get():
             context.run(current_cause.set, cause.detached())
-        task = asyncio.create_task(work, context=context)
+        start = start_task if at_once else asyncio.Task
+        task = start(work, loop=asyncio.get_running_loop(), context=context)
         self._tasks.add(task)
         task.add_done_callback(self._finished)
         return task

@@ -1,7 +1,7 @@
 """What a generation offers: its declarations, checked."""
 
 from collections.abc import Awaitable, Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -39,19 +39,15 @@ class Component:
     schedule: Schedule | None = None
     # For what the manifest declares as data, the host is the handler. No swap needs to wait for it.
     in_host: HostHandler | None = None
+    full_name: str = field(init=False)
+    version: str = field(init=False)
+    # Unique within a plugin. An API's identity includes its version.
+    key: ComponentKey = field(init=False)
 
-    @property
-    def full_name(self) -> str:
-        return f"{self.plugin_id}.{self.name}"
-
-    @property
-    def version(self) -> str:
-        return str(self.metadata.get("version") or "").strip() or "1"
-
-    @property
-    def key(self) -> ComponentKey:
-        """Unique within a plugin. An API's identity includes its version."""
-        return self.type, f"{self.name}@{self.version}" if self.type == "API" else self.name
+    def __post_init__(self) -> None:
+        self.full_name = f"{self.plugin_id}.{self.name}"
+        self.version = str(self.metadata.get("version") or "").strip() or "1"
+        self.key = self.type, f"{self.name}@{self.version}" if self.type == "API" else self.name
 
     @property
     def scoped(self) -> bool:

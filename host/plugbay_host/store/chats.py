@@ -1,7 +1,7 @@
 """The chats that the bot has seen or opened."""
 
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass, field, fields, replace
+from typing import NamedTuple
 
 from plugbay_host.store.database import Database
 
@@ -9,8 +9,7 @@ from plugbay_host.store.database import Database
 SEEN_RESOLUTION_SECONDS = 60.0
 
 
-@dataclass(frozen=True, slots=True)
-class ChatRecord:
+class ChatRecord(NamedTuple):
     """A group, or a private chat with one user. Plugins call it a stream or a session."""
 
     id: str
@@ -22,12 +21,13 @@ class ChatRecord:
     user_id: str | None = None
     user_nickname: str | None = None
     user_cardname: str | None = None
-    created: float = field(default=0.0, compare=False)
-    last_active: float = field(default=0.0, compare=False)
+    created: float = 0.0
+    last_active: float = 0.0
 
 
+_NAMES = slice(ChatRecord._fields.index("created"))
 # Not REPLACE, which would change the row id that plugins see.
-_COLUMNS = [column.name for column in fields(ChatRecord)]
+_COLUMNS = ChatRecord._fields
 _UPSERT = (
     f"INSERT INTO chats VALUES ({', '.join('?' * len(_COLUMNS))}) ON CONFLICT (id) DO UPDATE SET "
     + ", ".join(f"{column} = excluded.{column}" for column in _COLUMNS[1:])
@@ -52,9 +52,9 @@ class Chats:
         """Create or update a chat. A group keeps its name when a message does not repeat it."""
         known = self._chats.get(chat.id)
         if known and known.group_name and not chat.group_name:
-            chat = replace(chat, group_name=known.group_name)
-        if known and known == chat and now - known.last_active < SEEN_RESOLUTION_SECONDS:
+            chat = chat._replace(group_name=known.group_name)
+        if known and known[_NAMES] == chat[_NAMES] and now - known.last_active < SEEN_RESOLUTION_SECONDS:
             return known
-        chat = self._chats[chat.id] = replace(chat, created=known.created if known else now, last_active=now)
-        self._database.defer(_UPSERT, astuple(chat))
+        chat = self._chats[chat.id] = chat._replace(created=known.created if known else now, last_active=now)
+        self._database.defer(_UPSERT, chat)
         return chat

@@ -27,6 +27,8 @@ LOOP_BATCH_BYTES = 256 * 1024
 LOCK_WAIT_MS = 10_000
 READERS = 2
 
+_REFUSALS = (sqlite3.Error, ValueError, OverflowError)
+
 
 class _Write(NamedTuple):
     sql: str
@@ -80,6 +82,18 @@ class Database:
             self._loop.call_soon(self._flush)
         self._queued.append(_Write(sql, parameters, committed))
         return committed
+
+    async def write_alone(self, sql: str, parameters: Sequence[Any]) -> None:
+        """As `write`, when no others are expected in this loop turn: it does not wait for them."""
+        is_free = self._open and not (self._queued or self._lent or self._checkpoint_due)
+        if is_free and _size(parameters) <= LOOP_BATCH_BYTES:
+            try:
+                self._writer.execute(sql, parameters)
+            except _REFUSALS:
+                pass  # Nothing was written. The usual way waits out a lock, or says what is wrong.
+            else:
+                return self._count_commit()
+        return await self.write(sql, parameters)
 
     def defer(self, sql: str, parameters: Sequence[Any] = ()) -> None:
         """Commit a statement within `DEFER_SECONDS`, off the path of whoever is waiting for a reply.
@@ -175,7 +189,7 @@ class Database:
         if self._lent or not self._open:
             return
         batch, self._queued = self._queued, []
-        if self._checkpoint_due or _size(batch) > LOOP_BATCH_BYTES:
+        if self._checkpoint_due or sum(_size(write.parameters) for write in batch) > LOOP_BATCH_BYTES:
             self._lend(batch)
         elif batch:
             try:
@@ -194,7 +208,7 @@ class Database:
             for position, (sql, parameters, _) in enumerate(batch):
                 try:
                     writer.execute(sql, parameters)
-                except (sqlite3.Error, ValueError, OverflowError) as error:
+                except _REFUSALS as error:
                     if not writer.in_transaction:
                         raise
                     errors[position] = error
@@ -245,6 +259,9 @@ class Database:
                 committed.set_result(None)
         if lost:
             log.error("A write was lost", error=str(self._unusable(lost[0])), writes=len(lost))
+        self._count_commit()
+
+    def _count_commit(self) -> None:
         self._commits += 1
         if self._commits >= CHECKPOINT_COMMITS:
             self._checkpoint_due = True
@@ -269,8 +286,6 @@ def _start_log(writer: sqlite3.Connection) -> None:
     writer.execute(f"PRAGMA user_version = {version}")
 
 
-def _size(batch: list[_Write]) -> int:
-    """Roughly the bytes that a batch writes."""
-    return sum(
-        len(value) if isinstance(value, str | bytes) else 64 for write in batch for value in write.parameters
-    )
+def _size(parameters: Sequence[Any]) -> int:
+    """Roughly the bytes that a statement writes."""
+    return sum([len(value) if isinstance(value, (str, bytes)) else 64 for value in parameters])

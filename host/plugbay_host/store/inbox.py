@@ -44,15 +44,16 @@ class Inbox:
         seen = self._seen.get(key)
         return seen is not None and now - seen[1] < DUPLICATE_SECONDS
 
-    async def add(self, key: bytes, message: Message, now: float, *, begun: bool) -> int:
+    async def add(self, key: bytes, message: Message, now: float, *, begun: bool, alone: bool = False) -> int:
         """Returns the message's row once it is committed. Its key counts as seen from the call on."""
         row = next(self._rows)
         self._seen[key] = (row, now)
         self._seen.move_to_end(key)
         if row % PRUNE_EVERY == 0:
             self._prune(now)
+        write = self._database.write_alone if alone else self._database.write
         try:
-            await self._database.write(
+            await write(
                 "INSERT INTO inbox VALUES (?, ?, ?, ?, ?)", (row, key, now, begun, encode_message(message))
             )
         except Exception:

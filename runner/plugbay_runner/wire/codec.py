@@ -59,8 +59,8 @@ class Encoder:
         # Looking for large bytes would slow every small message, so only one after a large one pays.
         if self._last_was_large:
             parts = _joined_where_small(self._pack_apart(message, _APART_DEPTH))
-        elif len(packed := self._pack(message)) <= LARGE_BYTES:
-            return bytes(packed)
+        elif type(packed := self._pack(message)) is bytes and len(packed) <= LARGE_BYTES:
+            return packed
         else:
             parts = [packed]
         size = sum(map(len, parts))

@@ -161,8 +161,8 @@ class Peer(asyncio.Protocol):
             packed = self._encode([RESPONSE, call_id, None, result])
         except (Exception, asyncio.CancelledError) as error:
             packed = self._encode([RESPONSE, call_id, _to_wire(error), None])
-        self._write(packed)
         self.serving.pop(call_id, None)
+        self._write(packed)
 
     def _check_room(self) -> None:
         """Raise CallFailed if another answer must not be added to those that are unread."""
@@ -191,16 +191,17 @@ class Peer(asyncio.Protocol):
                 if not self._transport.is_closing():
                     self._transport.write(part)
             return
-        self._outbox.append(packed)
         if self._flush_due:
+            self._outbox.append(packed)
             if len(self._outbox) >= _JOINED_MESSAGES:
                 self._send_outbox()
         elif len(self.pending) + len(self.serving) > 1:
             # Other calls are under way, and more may be written this turn.
+            self._outbox.append(packed)
             self._flush_due = True
             self._loop.call_soon(self._flush)
-        else:
-            self._send_outbox()
+        elif not self._transport.is_closing():
+            self._transport.write(packed)
 
     def _flush(self) -> None:
         self._flush_due = False
