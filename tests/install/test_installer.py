@@ -150,6 +150,8 @@ async def test_an_upgrade_asks_only_for_what_is_new_and_a_plan_is_used_once(
     source = parse_source(
         str(releases.zip("2.0", top="import socket", capabilities=["send.text", "send.image"]))
     )
+    with pytest.raises(PlugbayError, match=f"Use its plugin's id: {ID}"):
+        await host.installer.staging.stage(source, upgrading="by-hand")
     plan, rival = [await host.installer.staging.stage(source, upgrading=ID) for _ in range(2)]
     assert (plan.replaces, plan.new.capabilities, plan.new.network) == ("1.0.0", ["send.image"], True)
     assert Path((await host.installer.commit(plan.token)).saved, "stale.py").exists()

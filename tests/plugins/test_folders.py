@@ -4,8 +4,9 @@ import os
 
 import pytest
 
+from plugbay_host.errors import UnknownPlugin
 from plugbay_host.home import Home
-from plugbay_host.plugins.discovery import discover
+from plugbay_host.plugins.discovery import discover, find
 from plugbay_host.plugins.snapshot import (
     MAX_SOURCE_BYTES,
     SnapshotError,
@@ -47,6 +48,21 @@ def test_every_plugin_folder_is_listed_with_its_cause(home):
     assert "no plugin.py" in errors.pop("acme.empty")
     assert "too deep" in errors.pop("unzipped")
     assert errors == {"acme.echo": None, "bare": None}
+
+
+async def test_a_folder_whose_name_is_not_utf8_is_told_to_be_renamed(plugins, start):
+    plugins.write(os.fsdecode("运势".encode("gbk")), id="acme.luck", name="luck")
+    status = (await start()).status()["acme.luck"]
+    assert "not UTF-8. Rename it" in status.error and not status.warnings
+
+
+@pytest.mark.parametrize(
+    ("typed", "hint"), [("echo", "Use its plugin's id"), ("acme.eco", "Did you mean"), ("zzz", "It has")]
+)
+def test_a_mistyped_id_leads_to_the_real_one(home, typed, hint):
+    put(home, "echo", ECHO)
+    with pytest.raises(UnknownPlugin, match=f"{hint}.*acme.echo"):
+        find(home, typed)
 
 
 def test_a_running_plugin_keeps_its_id_through_a_broken_manifest(home):

@@ -8,7 +8,6 @@ from typing import Annotated, Any
 import typer
 
 from plugbay_host.cli.client import audited
-from plugbay_host.cli.lookup import find_folder
 from plugbay_host.cli.options import HERE, ONE_PLUGIN, HomeOption, PluginArgument
 from plugbay_host.cli.output import print_json, print_problem, print_text
 from plugbay_host.dotted import look_up
@@ -29,8 +28,9 @@ def config(
 ) -> None:
     """Show a plugin's settings or one of them, or set one."""
     from plugbay_host.plugins.config_file import ConfigFile
+    from plugbay_host.plugins.discovery import find
 
-    file = ConfigFile(find_folder(Home(home), plugin))
+    file = ConfigFile(find(Home(home), plugin).folder)
     if key is None:
         if (raw := file.raw()) is None:
             raise PlugbayError(

@@ -13,7 +13,6 @@ import typer
 from plugbay_host.cli import installing
 from plugbay_host.cli.client import Client, NoDaemon
 from plugbay_host.cli.install import PANEL
-from plugbay_host.cli.lookup import find_folder
 from plugbay_host.cli.options import HERE, HomeOption, JsonOption
 from plugbay_host.cli.output import print_json, print_problem, print_text
 from plugbay_host.errors import PlugbayError
@@ -53,7 +52,8 @@ def doctor(
         print_json([asdict(finding) for finding in findings])
     else:
         for finding in findings:
-            about = f"{finding.plugin}: " if finding.plugin else ""
+            is_named = finding.plugin is None or finding.problem.startswith(f"{finding.plugin} ")
+            about = "" if is_named else f"{finding.plugin}: "
             print_problem(
                 finding.severity, about + finding.problem + f"\nfix: {finding.fix}" * bool(finding.fix)
             )
@@ -63,7 +63,6 @@ def doctor(
 
 
 def _home_findings(home: Home) -> Iterator[Finding]:
-    from plugbay_host.maibot_settings import bot_config_of
     from plugbay_host.settings import load_settings
 
     if not home.root.is_dir():
@@ -78,7 +77,7 @@ def _home_findings(home: Home) -> Iterator[Finding]:
         load_settings(home)
     except PlugbayError as error:
         yield Finding("error", None, str(error), f"$EDITOR {_word(home.settings_file)}")
-    if bot_config_of(home).exists() and not home.settings_file.exists():
+    if _awaits_import(home):
         problem = "MaiBot's settings in config/ are not in force: its name, operators, bans and models."
         yield Finding("warning", None, problem, "plugbay import-settings")
     if (free := shutil.disk_usage(home.root).free) < _LOW_SPACE_BYTES:
@@ -88,14 +87,20 @@ def _home_findings(home: Home) -> Iterator[Finding]:
         yield Finding("warning", None, problem, "install your system's git package")
 
 
+def _awaits_import(home: Home) -> bool:
+    from plugbay_host.maibot_settings import bot_config_of
+
+    return bot_config_of(home).exists() and not home.settings_file.exists()
+
+
 def _plugin_findings(home: Home, only: str | None) -> Iterator[Finding]:
-    from plugbay_host.plugins.discovery import discover
+    from plugbay_host.plugins.discovery import discover, find
     from plugbay_host.plugins.order import load_order
     from plugbay_host.settings import load_settings
     from plugbay_host.settings.strays import rules_for_no_plugin
 
     if only:
-        find_folder(home, only)
+        find(home, only)
     listing = discover(home)
     for problem in () if only else rules_for_no_plugin(load_settings(home), listing):
         yield Finding("warning", None, problem, f"$EDITOR {_word(home.settings_file)}")
@@ -133,7 +138,7 @@ def _back_end_findings(home: Home, only: str | None) -> Iterator[Finding]:
         return ", ".join(m.id for m in manifests if any(name.startswith(prefix) for name in m.capabilities))
 
     if not settings.llm.model_names():
-        if users := users_of("llm."):
+        if (users := users_of("llm.")) and not _awaits_import(home):
             problem = f"No model is configured, and these ask for one: {users}."
             yield Finding("warning", None, problem, f"set base_url and model under [llm]: {edit}")
     elif only is None or users_of("llm."):
@@ -155,9 +160,12 @@ def _disk_findings(
     except PlugbayError as error:
         yield Finding("error", found.id, str(error))
     upgrade = f"plugbay upgrade {plugin}" + ("" if is_ours else " SOURCE")
-    if found.error:
-        fix = f"plugbay uninstall {plugin}" if found.blocked else f"mend that, or run: {upgrade}"
-        yield Finding("error", found.id, found.error, fix)
+    if found.error and found.blocked:
+        yield Finding(
+            "error", found.id, found.error, f"plugbay uninstall {plugin}" if found.manifest else None
+        )
+    elif found.error:
+        yield Finding("error", found.id, found.error, f"mend that, or run: {upgrade}")
     elif unmet and found.manifest:
         missing = [_word(need) for need in found.manifest.plugin_dependencies if need not in listing]
         yield Finding(

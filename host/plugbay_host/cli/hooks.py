@@ -11,6 +11,7 @@ from plugbay_host.cli.client import Client, NoDaemon
 from plugbay_host.cli.options import HERE, HomeOption, JsonOption
 from plugbay_host.cli.output import print_json, print_table, print_text
 from plugbay_host.errors import PlugbayError
+from plugbay_host.home import Home
 from plugbay_host.routing.hook_points import built_in_points
 
 commands = typer.Typer()
@@ -70,7 +71,6 @@ def _points(home: Path) -> list[dict[str, Any]]:
     try:
         points: list[dict[str, Any]] = Client(home).get("hooks")
     except NoDaemon as absent:
-        from plugbay_host.home import Home
         from plugbay_host.settings import load_settings
 
         typer.secho(f"No subscribers are shown. {absent}", dim=True, err=True)

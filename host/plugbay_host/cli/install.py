@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from plugbay_host.cli import installing
-from plugbay_host.cli.lookup import find_folder
 from plugbay_host.cli.options import HERE, GrantOption, HomeOption, JsonOption, PluginArgument
 from plugbay_host.cli.output import print_json, print_problem, print_table, print_text
 from plugbay_host.errors import PlugbayError
@@ -115,13 +114,13 @@ def verify(
     home: HomeOption = HERE,
 ) -> None:
     """Name the files that differ from what was installed."""
-    from plugbay_host.plugins.discovery import discover
+    from plugbay_host.plugins.discovery import discover, find
     from plugbay_host.plugins.install import receipts
 
     place = Home(home)
     installing.settle(place)
     if plugin:
-        folders = {plugin: find_folder(place, plugin)}
+        folders = {plugin: find(place, plugin).folder}
     else:
         folders = {
             key: found.folder for key, found in discover(place).items() if receipts.origin_of(place, key)
@@ -193,7 +192,11 @@ def _print_plan(plan: "Plan") -> None:
         {
             f"{new}capabilities": ", ".join(asks.capabilities) or "none",
             f"{new}packages": ", ".join(asks.packages) or "none",
-            f"{new}network use": network if asks.network else "none seen in its code",
+            f"{new}network use": network
+            if asks.network
+            else "none"
+            if plan.asks.network
+            else "none seen in its code",
             f"{new}instructions": ", ".join(asks.instructions),
             f"{new}roles": ", ".join(asks.roles),
             "needs plugins": ", ".join(plan.needs_plugins),
@@ -228,7 +231,10 @@ def _print_result(result: dict[str, Any]) -> None:
     if result["error"]:
         print_problem("warning", result["error"], err=True)
     if result["kept"]:
-        print_text(f"These differ from the shipped ones, and were kept as data: {', '.join(result['kept'])}")
+        print_text(
+            f"These differ from the shipped ones, and were kept as data: {', '.join(result['kept'])}\n"
+            f"To take a shipped one, move yours away and run: plugbay upgrade {plugin}"
+        )
     _print_saved(result)
 
 

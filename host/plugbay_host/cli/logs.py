@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from plugbay_host.cli.client import Client
-from plugbay_host.cli.lookup import find_folder
 from plugbay_host.cli.options import HERE, ONE_PLUGIN, HomeOption, JsonOption, PluginArgument
 from plugbay_host.cli.output import print_json
 from plugbay_host.errors import PlugbayError
@@ -41,7 +40,9 @@ def logs(
     elif past := PluginLogs(Home(home).logs).tail(plugin, count):
         entries = iter(past)
     else:
-        find_folder(Home(home), plugin)  # Tells a misspelt id from a quiet plugin.
+        from plugbay_host.plugins.discovery import find
+
+        find(Home(home), plugin)  # Tells a misspelt id from a quiet plugin.
         return
     colour = wants_colour(sys.stdout)
     with suppress(KeyboardInterrupt):

@@ -1,5 +1,6 @@
 """Which plugins a home holds, and which folder has each id."""
 
+import re
 import shlex
 from collections import defaultdict
 from collections.abc import Mapping
@@ -7,11 +8,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from types import MappingProxyType
 
+from plugbay_host.errors import UnknownPlugin
 from plugbay_host.home import Home
 from plugbay_host.plugins.config_file import ConfigError, ConfigFile, enabled_in
 from plugbay_host.plugins.kinds import MARKERS, manifest_from, papers_of
 from plugbay_host.plugins.manifest import Manifest, ManifestError
 from plugbay_host.plugins.snapshot import ENTRY_POINT, is_source
+from plugbay_sdk.wording import suggest
+
+# What Python makes of a name's bytes that are not UTF-8, as `unzip` leaves a zip from Chinese Windows.
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,19 @@ def discover(home: Home, known: Mapping[Path, str] = MappingProxyType({})) -> di
             key += f"@{_printable(loser.folder.name)}"
         listing[key] = replace(loser, id=key)
     return dict(sorted(listing.items()))
+
+
+def find(home: Home, plugin_id: str) -> Found:
+    """For an id that someone has typed."""
+    listing = discover(home)
+    if plugin_id in listing:
+        return listing[plugin_id]
+    for found in listing.values():
+        if found.folder.name == plugin_id:
+            raise UnknownPlugin(f"{plugin_id!r} is a folder's name. Use its plugin's id: {found.id}")
+    otherwise = f"It has: {', '.join(listing)}" if listing else "It has none; is this the right --home?"
+    hint = suggest(plugin_id, listing, otherwise)
+    raise UnknownPlugin(f"No plugin in {home.plugins} has the id {plugin_id!r}. {hint}")
 
 
 def is_plugin_folder(folder: Path) -> bool:
@@ -84,6 +103,9 @@ def _inspect(folder: Path, pinned: str | None) -> Found | None:
             "or name a `command` in its manifest."
         )
         return Found(pinned or manifest.id, folder, error=problem)
+    if _UNDECODED.search(folder.name):
+        problem = f"{folder.parent / _printable(folder.name)}: the folder's name is not UTF-8. Rename it."
+        return Found(manifest.id, folder, error=problem, blocked=True)
     if pinned and manifest.id != pinned:
         problem = (
             f"{folder}: its id has changed to {manifest.id!r}, which makes it another plugin. "

@@ -17,7 +17,7 @@ from plugbay_host.runtime.fleet import Fleet
 # A save, a copy or a checkout is several changes. Act once they have paused for this long.
 _QUIET_MS: Final = 100
 _LONGEST_BATCH_MS: Final = 3000
-_RETRY_SECONDS: Final = 0.5
+_LONGEST_RETRY_SECONDS: Final = 5
 
 log = get_logger()
 
@@ -42,17 +42,20 @@ class Watcher:
     async def _run(self) -> None:
         from watchfiles._rust_notify import WatchfilesRustInternalError
 
-        told = ""
+        failed = 0
         try:
             while not self._stop.is_set():
                 self._root.mkdir(exist_ok=True)
                 try:
                     await self._watch()
                 except* WatchfilesRustInternalError as failures:
-                    # One file whose name is not UTF-8 ends the watch, and loses the changes made with it.
-                    if told != (told := str(failures.exceptions[0])):
-                        log.warning(f"{told}. If a file's name is not UTF-8, rename it. Watching goes on.")
-                    await asyncio.sleep(_RETRY_SECONDS)
+                    # Even a read of a file whose name is not UTF-8 ends the watch, so this may recur at once.
+                    if (failed := failed + 1) == 1:
+                        log.warning(
+                            f"{failures.exceptions[0]}. If a name there is not UTF-8, rename it. "
+                            f"Until then, a change may take {_LONGEST_RETRY_SECONDS} s to be noticed."
+                        )
+                    await asyncio.sleep(min(failed / 4, _LONGEST_RETRY_SECONDS))
                     await self._catch_up()
         except OSError as error:
             log.error(f"{self._root} is no longer watched: {error}. Use `plugbay reload`, or restart.")

@@ -133,6 +133,8 @@ def advice(complaint: str, settings: PackageSettings) -> str:
         return f"{why}. Put a wheel of it in the plugin's wheels/ folder, then reload."
     if settings.offline:
         return "packages.offline is on: put the missing wheel in the plugin's wheels/ folder, then reload."
+    if "provided package locations" in complaint:
+        return "pip's no-index is on: put the missing wheel in the plugin's wheels/ folder, then reload."
     if "No solution found" in complaint:
         return "Correct the plugin's requirements, then reload."
     return "Check the network, or set a mirror as packages.index_url in plugbay.toml, then reload."

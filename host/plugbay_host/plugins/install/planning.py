@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from plugbay_host.errors import PlugbayError, UnknownPlugin
+from plugbay_host.errors import PlugbayError
 from plugbay_host.home import Home
 from plugbay_host.plugins.config_file import CONFIG_NAME
 from plugbay_host.plugins.discovery import Found, discover, is_code, is_plugin_folder, is_reserved
@@ -150,18 +150,12 @@ def _refuse_internals(snapshot: Snapshot, needs: Needs) -> None:
             )
 
 
-def find_installed(home: Home, plugin_id: str) -> Found:
-    if found := discover(home).get(plugin_id):
-        return found
-    raise UnknownPlugin(f"{plugin_id} is not installed. `plugbay install SOURCE` installs a plugin.")
-
-
 def _destination(
     home: Home, plugin_id: str, previous: Receipt | None, *, is_upgrade: bool
 ) -> tuple[Path, Found | None]:
     """The plugin's folder, and what is installed there."""
     folder = home.plugins / (previous.folder if previous else plugin_id)
-    installed = find_installed(home, plugin_id) if is_upgrade else discover(home).get(plugin_id)
+    installed = discover(home).get(plugin_id)
     if installed and installed.blocked:
         raise InstallError(installed.error)
     if installed and installed.folder != folder and not is_upgrade:

@@ -16,11 +16,11 @@ from anyio.to_thread import run_sync
 
 from plugbay_host.errors import PlugbayError
 from plugbay_host.home import Home
-from plugbay_host.plugins.discovery import is_plugin_folder
+from plugbay_host.plugins.discovery import find, is_plugin_folder
 from plugbay_host.plugins.environments import Environments, Progress
 from plugbay_host.plugins.install.planning import Plan as Plan
 from plugbay_host.plugins.install.planning import Staged as Staged
-from plugbay_host.plugins.install.planning import find_installed, make_plan
+from plugbay_host.plugins.install.planning import make_plan
 from plugbay_host.plugins.install.receipts import origin_of, save
 from plugbay_host.plugins.install.sources import Fetched, Source, fetch, parse_source
 from plugbay_host.plugins.install.tree import InstallError
@@ -55,6 +55,8 @@ class Staging:
                 "Installing from git, a URL or the market is off, except with `plugbay install`. "
                 "To turn it on, set allow_remote = true under [install] in plugbay.toml, and restart."
             )
+        if upgrading:
+            await run_sync(find, self._home, upgrading)
         if source.kind == "folder":
             _refuse_overlap(self._home, Path(source.location))
         await run_sync(self.sweep)
@@ -73,7 +75,7 @@ class Staging:
     def source_of(self, plugin_id: str, ref: str | None = None) -> Source:
         """Where the plugin came from last time."""
         if (origin := origin_of(self._home, plugin_id)) is None or origin.kind == "upload":
-            find_installed(self._home, plugin_id)
+            find(self._home, plugin_id)
             raise InstallError(
                 f"{plugin_id} has no source on record. Name one: plugbay upgrade {plugin_id} SOURCE"
             )
