@@ -37,12 +37,17 @@ async def test_a_transcription_is_charged_by_its_input_and_output_tokens(models,
 async def test_a_server_that_embeds_ten_texts_at_once_is_enough(models, server):
     async def embed(request):
         data = [{"index": index, "embedding": [int(text)]} for index, text in enumerate(request["input"])]
-        return web.json_response({"data": data}, status=200 if len(data) <= 10 else 400)
+        await server.received(2)  # The two batches are asked for together.
+        return web.json_response({"data": data[::-1]}, status=200 if len(data) <= 10 else 400)
 
     server.scripted_embeddings = True
     server.step(embed).step(embed)
     embedded = await models.embed([str(number) for number in range(20)], charged_to="test")
     assert embedded.vectors == [[number] for number in range(20)]
+
+    server.step(embed).fail(400, "Too long")
+    with pytest.raises(ModelFailed, match="Too long"):
+        await models.embed([str(number) for number in range(20)], charged_to="test")
 
 
 @pytest.mark.parametrize(("tools", "sent"), [([{"name": "weather"}], ["look", "tell"]), ([], ["look"])])

@@ -13,7 +13,8 @@ from plugbay_host import CallFailed
 from plugbay_host.errors import PlugbayError
 from plugbay_host.home import Home
 from plugbay_host.models.allowance import Allowance, LimitReached
-from plugbay_host.models.items import from_prompt, validate_items
+from plugbay_host.models.items import from_prompt
+from plugbay_host.models.validation import validate_items
 from plugbay_host.settings import load_settings
 from plugbay_host.settings.models import TASKS, LlmSettings
 from plugbay_host.store.database import Database
@@ -192,6 +193,21 @@ async def test_without_a_model_the_error_holds_a_working_example(start, ask):
     assert LlmSettings(**tomllib.loads(example)["llm"]).models_for("planner") == ["the-model-name"]
 
 
+async def test_a_server_without_a_chosen_model_asks_for_one(start, plugins, server, ask):
+    plugins.settings(server.settings("[llm.models.small]", model=""))
+    assert 'Add model = "small" under [llm]' in (await ask(await start(), "llm.generate('hi')"))["error"]
+
+
+async def test_the_nearest_setting_wins(start, plugins, server):
+    more = "tasks.utils.max_tokens = 9"
+    plugins.settings(server.settings(more, temperature=0.5, max_tokens=99, api_key=f"Bearer {KEY}"))
+    server.reply("ok")
+    await (await start()).models.generate(from_prompt("hi"), task="utils", charged_to="test")
+    sent = server.requests[0]
+    assert (sent["temperature"], sent["max_tokens"]) == (0.5, 9)
+    assert sent["headers"]["Authorization"] == f"Bearer {KEY}"
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -200,6 +216,10 @@ async def test_without_a_model_the_error_holds_a_working_example(start, ask):
         (f'base_url = "http://me:{KEY}@localhost"', "no password"),
         (f'api_key_env = "{KEY}"', "A key goes in api_key"),
         (f'client_type = "x"\napi_key = "{KEY}"', "add plugin ="),
+        ('api_key = "${LLM_KEY}"', "api_key_env ="),
+        ("[llm.models.gpt-4.1]", r'in quotes: \[llm.models."gpt-4.1"\]'),
+        ("[llm.plugin_limits.acme.diary]", r'plugin_limits."acme.diary"'),
+        ("models.m.extra_param = {}", "Did you mean 'extra_params'"),
         ("tasks.planer = {}", "Did you mean 'planner'"),
         ('models.m.provider = "p"', r"Add \[llm.providers.p\]"),
     ],

@@ -3,8 +3,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plugbay_host.models import items
-from plugbay_host.models.items import BadItems, from_prompt, to_messages, validate_items, validate_output
+from plugbay_host.models.items import from_prompt, to_messages
+from plugbay_host.models.parts import BadItems
 from plugbay_host.models.tool_calls import tool_option
+from plugbay_host.models.validation import validate_items, validate_output
 
 CALL = {"id": "c1", "function": {"name": "f", "arguments": {"a": 1}}}
 MESSAGES = [

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from plugbay_host.models import items
-from plugbay_host.models.items import SCHEMA_VERSION, BadItems, Item
+from plugbay_host.models.items import SCHEMA_VERSION, Item
+from plugbay_host.models.parts import BadItems
 from plugbay_host.models.requests import Tokens
-from plugbay_host.models.tool_calls import tool_option
+from plugbay_host.models.tool_calls import parse_tool_calls, tool_option
+from plugbay_host.models.validation import validate_items, validate_output
 from plugbay_host.routing.hooks import Payload, same_types
 
 Complain = Callable[[str], None]
@@ -37,9 +39,9 @@ def review_request(before: Payload, edited: Payload, complain: Complain) -> Payl
     prompt = before["items"]
     try:
         if edited["items"] != prompt:
-            prompt = items.validate_items(edited["items"])
+            prompt = validate_items(edited["items"])
         elif edited["messages"] != before["messages"]:
-            prompt = items.validate_items(items.from_prompt(edited["messages"]))
+            prompt = validate_items(items.from_prompt(edited["messages"]))
     except BadItems as error:
         complain(f"returned a bad prompt ({error})")
     if "tool_definitions" in before and edited["tool_definitions"] != before["tool_definitions"]:
@@ -57,9 +59,9 @@ def review_response(before: Payload, edited: Payload, complain: Complain) -> Pay
     output = before["output_items"]
     try:
         if edited["output_items"] != output:
-            output = items.validate_output(edited["output_items"])
+            output = validate_output(edited["output_items"])
         elif any(edited[key] != before[key] for key in ("response", "tool_calls")):
-            calls = items.parse_tool_calls(edited["tool_calls"])
+            calls = parse_tool_calls(edited["tool_calls"])
             output = items.output_items(edited["response"], items.reasoning_in(output), calls)
     except BadItems as error:
         complain(f"returned a bad response ({error})")

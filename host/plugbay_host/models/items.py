@@ -11,28 +11,6 @@ from uuid import uuid4
 
 from plugbay_host.models.parts import BadItems, Json, Part, content_of, parts_of
 from plugbay_host.models.tool_calls import ToolCall, parse_tool_calls
-from plugbay_host.models.validation import validate_items, validate_output
-
-__all__ = [
-    "SCHEMA_VERSION",
-    "BadItems",
-    "Item",
-    "ToolCall",
-    "call_output",
-    "calls_in",
-    "from_prompt",
-    "message",
-    "new_id",
-    "output_items",
-    "parse_tool_calls",
-    "reasoning_in",
-    "text_in",
-    "text_of",
-    "to_messages",
-    "to_tool_calls",
-    "validate_items",
-    "validate_output",
-]
 
 Item: TypeAlias = dict[str, Any]
 

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from httpx2 import Response
     from openai import AsyncOpenAI
 
+BATCHES_AT_ONCE: Final = 4
 _CONNECT_SECONDS: Final = 10.0
 _LOOPBACK: Final = ("localhost", "127.0.0.1", "::1")
 _SENT_HEADERS: Final = frozenset(
@@ -78,16 +79,28 @@ class OpenAiClient:
         return completion
 
     async def embed(self, target: Target, texts: Sequence[str]) -> Embeddings:
-        vectors, tokens = [], Tokens()
-        for start in range(0, len(texts), EMBEDDING_BATCH):
-            batch = list(texts[start : start + EMBEDDING_BATCH])
-            body = {"input": batch, "encoding_format": "float"}
-            answer = _Embedded.model_validate(_decoded(target, await self._post(target, "/embeddings", body)))
+        turns = asyncio.Semaphore(BATCHES_AT_ONCE)
+
+        async def embed_batch(batch: Sequence[str]) -> _Embedded:
+            async with turns:
+                content = await self._post(
+                    target, "/embeddings", {"input": batch, "encoding_format": "float"}
+                )
+            answer = _Embedded.model_validate(_decoded(target, content))
             if len(answer.data) != len(batch):
                 raise ModelFailed(f"it gave {len(answer.data)} embeddings for {len(batch)} texts")
-            vectors += [each.embedding for each in sorted(answer.data, key=lambda each: each.index)]
-            tokens += answer.usage
-        return Embeddings(vectors, tokens, target.name)
+            answer.data.sort(key=lambda each: each.index)
+            return answer
+
+        starts = range(0, len(texts), EMBEDDING_BATCH)
+        try:
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(embed_batch(texts[at : at + EMBEDDING_BATCH])) for at in starts]
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+        answers = [task.result() for task in tasks]
+        vectors = [each.embedding for answer in answers for each in answer.data]
+        return Embeddings(vectors, sum((answer.usage for answer in answers), Tokens()), target.name)
 
     async def transcribe(self, target: Target, audio: bytes) -> Transcript:
         extension = "m4a" if audio[4:8] == b"ftyp" else _AUDIO_SIGNATURES.get(audio[:4], "mp3")

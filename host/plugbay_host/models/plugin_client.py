@@ -18,6 +18,7 @@ from plugbay_host.models.requests import (
     Transcript,
 )
 from plugbay_host.models.responses import Metered, Reply, Vector, read_calls
+from plugbay_host.models.validation import validate_output
 from plugbay_host.routing.catalog import Catalog
 from plugbay_host.runtime.components import Component
 from plugbay_host.runtime.generation import Generation
@@ -64,7 +65,7 @@ class PluginClient:
         calls = read_calls((item.get("tool_call") for item in call_items), prompt)
         for item, call in zip(call_items, calls, strict=True):
             item["tool_call"] = call.as_item_field()
-        return Completion(items.validate_output(made), calls, answer.usage, target.name, answer.finish_reason)
+        return Completion(validate_output(made), calls, answer.usage, target.name, answer.finish_reason)
 
     async def embed(self, target: Target, texts: Sequence[str]) -> Embeddings:
         answers = [
@@ -80,7 +81,7 @@ class PluginClient:
         if isinstance(answer, dict) and answer.get("output_items"):
             output = _Response.model_validate(answer).output_items or []
             stamped = [item | {"meta": items.new_meta(None)} for item in output]
-            answer["content"] = items.text_in(items.validate_output(stamped))
+            answer["content"] = items.text_in(validate_output(stamped))
         transcribed = _Transcribed.model_validate(answer)
         return Transcript(transcribed.text, transcribed.usage, target.name)
 

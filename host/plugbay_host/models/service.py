@@ -13,8 +13,9 @@ from plugbay_host.logs import get_logger
 from plugbay_host.models.allowance import PLUGIN_PREFIX, Allowance
 from plugbay_host.models.claims import Claims
 from plugbay_host.models.endings import Unusable, usable
-from plugbay_host.models.items import BadItems, Item
+from plugbay_host.models.items import Item
 from plugbay_host.models.openai_client import OpenAiClient
+from plugbay_host.models.parts import BadItems
 from plugbay_host.models.plugin_client import PluginClient
 from plugbay_host.models.requests import (
     Client,
@@ -82,6 +83,10 @@ class Models:
     def configured(self, task: str) -> bool:
         return task in TASKS and bool(self._settings.models_for(task))
 
+    def first_choice(self, task: str) -> Target:
+        """Raises NoSuchModel."""
+        return self._targets(task, "")[0]
+
     def record_tool_call(self, tool_name: str, session_id: str = "", *, success: bool = True) -> None:
         """Count a call for the statistics."""
         self.usage.record_tool_call(tool_name, session_id, success=success)
@@ -101,16 +106,17 @@ class Models:
     ) -> Completion:
         """`tools` are in OpenAI's form or the flat one. They are offered, never run."""
         offered = [tool_option(tool) for tool in tools]
-        defaults = self._settings.tasks.get(task) or TaskSettings()
+        for_task = self._settings.tasks.get(task) or TaskSettings()
 
         async def attempt(client: Client, target: Target) -> Completion:
             replaced = await before_attempt(items, target.name) if before_attempt else None
-            own = target.model
+            levels = target.model, for_task, self._settings
+            warmth = _first(temperature, *(level.temperature for level in levels))
             prompt = Prompt(
                 replaced or items,
                 offered,
-                _first(temperature, own.temperature, defaults.temperature) if own.send_temperature else None,
-                max_tokens or own.max_tokens or defaults.max_tokens,
+                warmth if target.model.send_temperature else None,
+                _first(max_tokens or None, *(level.max_tokens for level in levels)),
             )
             return usable(await client.generate(target, prompt))
 
@@ -146,6 +152,11 @@ class Models:
         settings = self._settings
         require_task(task)
         known = settings.model_names()
+        if not model and settings.reachable and not any(map(settings.models_for, TASKS)):
+            name = min(known, default="the-model-name")
+            raise NoSuchModel(
+                f'No model is chosen. Add model = "{name}" under [llm] in plugbay.toml, and restart.'
+            )
         if not known:
             raise NoSuchModel(
                 "No model is configured. Add this to plugbay.toml, with your own values, and restart:\n"

@@ -11,6 +11,8 @@ from pydantic import (
     NonNegativeInt,
     PositiveInt,
     SecretStr,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 
@@ -55,6 +57,13 @@ def _check_variable(name: str) -> str:
     return name
 
 
+def _check_key(key: SecretStr) -> SecretStr:
+    text = key.get_secret_value().strip()
+    if re.fullmatch(r"\$\{\w+\}|\$[A-Z_][A-Z0-9_]*", text):
+        raise ValueError('would be sent as it is written. Name a variable with api_key_env = "LLM_KEY".')
+    return SecretStr(text.removeprefix("Bearer "))
+
+
 Temperature = Annotated[float, Field(ge=0, le=2)]
 
 
@@ -62,7 +71,9 @@ class ProviderSettings(Table):
     base_url: Annotated[str, AfterValidator(_check_url)] = Field(
         default="", description="The address of an OpenAI-compatible API."
     )
-    api_key: SecretStr = Field(default=SecretStr(""), description="Its key.")
+    api_key: Annotated[SecretStr, AfterValidator(_check_key)] = Field(
+        default=SecretStr(""), description="Its key."
+    )
     api_key_env: Annotated[str, AfterValidator(_check_variable)] = Field(
         default="", description="The environment variable that holds its key."
     )
@@ -125,6 +136,8 @@ class LlmSettings(ProviderSettings):
     """`[llm]` is itself a provider, so that one endpoint and one model take three lines."""
 
     model: str = Field(default="", description="Serves every task that lists no models.")
+    temperature: Temperature | None = Field(default=None, description="For tasks that set none.")
+    max_tokens: PositiveInt | None = Field(default=None, description="For tasks that set none.")
     providers: dict[str, ProviderSettings] = Field(default={}, description="More providers, by name.")
     models: dict[str, ModelSettings] = Field(default={}, description="Models, by name.")
     tasks: dict[str, TaskSettings] = Field(default={}, description="Which models serve which task.")
@@ -147,6 +160,18 @@ class LlmSettings(ProviderSettings):
     def limits_for(self, plugin_id: str) -> Limits:
         own = self.plugin_limits.get(plugin_id)
         return self.limits.model_copy(update=own.model_dump(exclude_unset=True)) if own else self.limits
+
+    @field_validator("providers", "models", "plugin_limits", mode="before")
+    @classmethod
+    def _check_quotes(cls, tables: Any, info: ValidationInfo) -> Any:
+        """TOML reads [llm.models.gpt-4.1] as a table `1` in the model `gpt-4`."""
+        for name, table in tables.items() if isinstance(tables, dict) else ():
+            for key, value in table.items() if isinstance(table, dict) else ():
+                if isinstance(value, dict) and not suggest(key, ["extra_params"], ""):
+                    raise ValueError(
+                        f'put a name with dots in quotes: [llm.{info.field_name}."{name}.{key}"].'
+                    )
+        return tables
 
     @model_validator(mode="after")
     def _check_references(self) -> Self:
