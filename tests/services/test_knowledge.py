@@ -8,7 +8,10 @@ from hypothesis import strategies as st
 
 from command_line import plugbay
 from model_server import ModelServer
+from plugbay_host.home import Home
 from plugbay_host.services.knowledge.documents import PASSAGE_CHARACTERS, passages
+from plugbay_host.services.knowledge.index import Index, Scope
+from plugbay_host.settings.services import KnowledgeSettings
 
 NOTES = (
     "# 食堂\n\n周三供应饺子，周五供应面条。\n\n# Library\n\nThe library closes at nine.\n\n门口有一只猫。\n"
@@ -159,3 +162,36 @@ async def test_a_search_counts_against_its_plugins_limit(plugins, plugin, run):
         for _ in range(3):
             assert await plugin.ctx("knowledge.search", "rice") == KNOWS + "Bo grows rice"
         assert [request["input"] for request in server.requests].count(["rice"]) == 1
+
+
+async def test_vectors_are_of_one_model_and_are_made_anew_when_it_changes(plugins, plugin, run):
+    async with ModelServer() as server:
+
+        async def embedded_by(model_id):
+            more = f'models.main.id = "{model_id}"\ntasks.embedding.models = ["main", "spare"]'
+            plugins.settings(server.settings(more, retries=0))
+            host = await run()
+            server.requests.clear()
+            await plugin.ctx("knowledge.save", "Bo grows rice", shared=True)
+            assert await plugin.ctx("knowledge.search", "rice") == KNOWS + "Bo grows rice"
+            if catching_up := host.back_ends.memory._embedding:
+                await catching_up
+            return [(request["model"], *request["input"]) for request in server.requests]
+
+        assert await embedded_by("old") == [("old", "rice"), ("old", "Bo grows rice")]
+        assert await embedded_by("new") == [("new", "rice"), ("new", "Bo grows rice")]
+        server.scripted_embeddings = True
+        server.fail()
+        assert await embedded_by("new") == [("new", "rice")]
+
+
+async def test_a_large_source_is_removed_in_short_transactions(tmp_path, monkeypatch):
+    monkeypatch.setattr("plugbay_host.services.knowledge.index.PASSAGES_PER_COMMIT", 2)
+    index, statements = Index(Home(tmp_path), KnowledgeSettings()), []
+    kept, *_ = await index.add("book", [f"page {number}" for number in range(6)])
+    await index._writer.run(lambda db: db.set_trace_callback(statements.append))
+
+    assert await index.remove("book", keep=[kept]) == 5
+    assert statements.count("COMMIT") == 3
+    assert [passage.text for passage in await index.by_words("page", Scope())] == ["page 0"]
+    await index.close()

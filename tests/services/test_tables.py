@@ -100,6 +100,8 @@ async def test_people_and_the_host_models_can_be_read_and_not_written(plugins, p
     assert (person["id"], person["person_id"], person["person_name"]) == (1, who, "User 42")
     assert person["group_cardname"] == '[{"group_id":"123456","group_cardname":"班长"}]'
     assert await ctx("db.count", "PersonInfo", {"user_id": 42}) == 1
+    assert await ctx("db.get", "PersonInfo", {"user_id": 2**63}) == []
+    assert "The host failed" not in log_text(plugin.host, plugin.id)
     [row] = await ctx("db.get", "Messages", {"user_id": 42, "timestamp": datetime(2024, 5, 6, 7)})
     assert (row["session_id"], row["timestamp"], row["is_at"]) == (GROUP, "2024-05-06T07:00:00", False)
     assert msgpack.unpackb(row["raw_content"]) == [{"type": "text", "data": "你好"}]

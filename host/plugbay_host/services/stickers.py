@@ -118,8 +118,8 @@ class Stickers:
         """Without a description it gets the one it had before, else one from the vision model, if any."""
         if len(encoded) * 3 // 4 > MAX_STICKER_BYTES:
             raise PlugbayError(f"A sticker is at most {MAX_STICKER_BYTES >> 20} MiB. Make it smaller.")
-        content = await anyio.to_thread.run_sync(from_base64, encoded.rpartition("base64,")[2])
-        kind, digest = picture_format(content), hashlib.sha256(content).hexdigest()
+        content, digest = await anyio.to_thread.run_sync(_decoded, encoded)
+        kind = picture_format(content)
         if (known := self._known.get(digest)) and known.present:
             return Added(known, is_new=False)
         self._to_replace()  # Fail before a model is paid for.
@@ -204,6 +204,11 @@ class Stickers:
             "emotions": sticker.emotions,
             "query_count": sticker.uses,
         }
+
+
+def _decoded(encoded: str) -> tuple[bytes, str]:
+    content = from_base64(encoded.rpartition("base64,")[2])
+    return content, hashlib.sha256(content).hexdigest()
 
 
 @lru_cache(maxsize=8192)

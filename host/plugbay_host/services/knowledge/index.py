@@ -8,15 +8,18 @@ import math
 import sqlite3
 import time
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from operator import mul
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from plugbay_host.home import Home
 from plugbay_host.services.terms import index_terms, query_terms
 from plugbay_host.settings.services import KnowledgeSettings
 from plugbay_host.store.side_file import SideFile, transaction
+
+_T = TypeVar("_T")
 
 MAX_QUERY_TERMS = 64
 CANDIDATES = 100
@@ -88,25 +91,32 @@ class Index:
     ) -> list[int]:
         """The passages' ids. One that is already there keeps its id and its embedding."""
 
-        def insert(db: sqlite3.Connection) -> list[int]:
-            with transaction(db):
-                return [_insert(db, (source, chat_id, person_id, text)) for text in batch]
+        def insert(db: sqlite3.Connection, text: str) -> int:
+            return _insert(db, (source, chat_id, person_id, text))
 
-        ids: list[int] = []
-        for start in range(0, len(texts), PASSAGES_PER_COMMIT):
-            batch = texts[start : start + PASSAGES_PER_COMMIT]
-            ids += await self._writer.run(insert)
-        return ids
+        return await self._for_each(texts, insert)
 
     async def remove(self, source: str, keep: Sequence[int] = ()) -> int:
-        return await self._writer.run(
-            lambda db: (
-                db.execute(
-                    "DELETE FROM passages WHERE source = ? AND id NOT IN (SELECT value FROM json_each(?))",
-                    (source, str(list(keep))),
-                ).rowcount
-            )
-        )
+        def delete(db: sqlite3.Connection, row: int) -> int:
+            return db.execute("DELETE FROM passages WHERE id = ?", (row,)).rowcount
+
+        sql = "SELECT id FROM passages WHERE source = ?"
+        present = await self._writer.run(lambda db: {row for (row,) in db.execute(sql, (source,))})
+        return sum(await self._for_each(sorted(present.difference(keep)), delete))
+
+    async def _for_each(
+        self, values: Sequence[_T], change: Callable[[sqlite3.Connection, _T], int]
+    ) -> list[int]:
+        """In short transactions. One for a whole book would pass the time limit, and lock others out."""
+
+        def commit(batch: Sequence[_T], db: sqlite3.Connection) -> list[int]:
+            with transaction(db):
+                return [change(db, value) for value in batch]
+
+        results: list[int] = []
+        for start in range(0, len(values), PASSAGES_PER_COMMIT):
+            results += await self._writer.run(partial(commit, values[start : start + PASSAGES_PER_COMMIT]))
+        return results
 
     async def sources(self) -> list[tuple[str, int]]:
         sql = "SELECT source, count(*) FROM passages GROUP BY source"

@@ -3,14 +3,13 @@
 import asyncio
 import time
 from collections import defaultdict
-from functools import partial
 
 import anyio
 
 from plugbay_host.errors import PlugbayError
 from plugbay_host.logs import get_logger
 from plugbay_host.models.allowance import LimitReached
-from plugbay_host.models.requests import ModelFailed
+from plugbay_host.models.requests import EMBEDDING_BATCH, ModelFailed
 from plugbay_host.models.service import Models
 from plugbay_host.routing.hooks import Hooks
 from plugbay_host.runtime.background import Background
@@ -19,7 +18,6 @@ from plugbay_host.services.knowledge.index import CANDIDATES, Index, Passage, Sc
 log = get_logger()
 
 MAX_QUERY_CHARACTERS = 2000
-EMBED_BATCH = 10  # The most that some providers take.
 EMBED_QUERY_SECONDS = 8.0
 CATCH_UP_SECONDS = 2.0
 REST_SECONDS = 60.0
@@ -35,8 +33,8 @@ class Memory:
         self._models = models
         self._resting_until = 0.0
         self._embedding: asyncio.Task[None] | None = None
-        # By model, the id up to which every passage has been offered to it.
-        self._embedded: dict[str, int] = defaultdict(int)
+        # The id up to which every passage has been offered to the model.
+        self._offered = 0
 
     @property
     def is_in_use(self) -> bool:
@@ -86,46 +84,49 @@ class Memory:
             return []
         try:
             with anyio.fail_after(EMBED_QUERY_SECONDS):
-                embedded = await self._models.embed([query], charged_to=payer, session_id=scope.chat_id)
+                [vector] = await self._vectors([query], payer, scope.chat_id)
         except LimitReached:
             return []
         except (PlugbayError, TimeoutError) as error:
             self._resting_until = time.monotonic() + REST_SECONDS
             log.warning("Memory was searched by words alone", error=str(error) or "The model was too slow.")
             return []
-        # Only now is it known which model answers, and vectors of two models cannot be compared.
-        model = embedded.model_name
+        # By the provider's name for the model: the operator's may come to stand for another.
+        space = f"{self._models.first_choice('embedding').model_id}/{len(vector)}"
         if self._embedding is None or self._embedding.done():
-            self._embedding = self._background.spawn(self._catch_up(model))
+            self._embedding = self._background.spawn(self._catch_up(space))
             await asyncio.wait([self._embedding], timeout=CATCH_UP_SECONDS)
-        return await self._index.by_meaning(model, embedded.vectors[0], scope)
+        return await self._index.by_meaning(space, vector, scope)
 
-    async def _catch_up(self, model: str) -> None:
+    async def _vectors(self, texts: list[str], payer: str = "memory", chat_id: str = "") -> list[list[float]]:
+        """Never from a spare model, whose vectors could be compared only after embedding everything again."""
+        model = self._models.first_choice("embedding").name
+        return (await self._models.embed(texts, model=model, charged_to=payer, session_id=chat_id)).vectors
+
+    async def _catch_up(self, space: str) -> None:
         """Embed the passages that are new, or were embedded by another model."""
         try:
             last = await self._index.last_id()
-            while batch := await self._index.not_embedded(model, self._embedded[model], EMBED_BATCH):
-                await self._embed(model, batch)
-                self._embedded[model] = batch[-1].id
-            self._embedded[model] = max(last, self._embedded[model])
+            while batch := await self._index.not_embedded(space, self._offered, EMBEDDING_BATCH):
+                await self._embed(space, batch)
+                self._offered = batch[-1].id
+            self._offered = max(last, self._offered)
         except PlugbayError as error:
             log.warning("Some passages have no embedding yet; the next search tries again", error=str(error))
 
-    async def _embed(self, model: str, batch: list[Passage]) -> None:
+    async def _embed(self, space: str, batch: list[Passage]) -> None:
         """A passage that the model refuses, such as one too long for it, holds up no other."""
-        embed = partial(self._models.embed, model=model, charged_to="memory")
         try:
-            embedded = await embed([each.text for each in batch])
+            vectors = await self._vectors([each.text for each in batch])
         except ModelFailed as error:
-            await embed(["test"])  # Raises if the fault is the model's, and not the text's.
+            await self._vectors(["test"])  # Raises if the fault is the model's, and not the text's.
             if len(batch) == 1:
                 log.warning("A passage is found by its words alone", source=batch[0].source, error=str(error))
                 return
             for passage in batch:
-                await self._embed(model, [passage])
+                await self._embed(space, [passage])
         else:
-            vectors = {each.id: vector for each, vector in zip(batch, embedded.vectors, strict=True)}
-            await self._index.set_vectors(model, vectors)
+            await self._index.set_vectors(space, dict(zip((each.id for each in batch), vectors, strict=True)))
 
 
 def _fuse(*rankings: list[Passage]) -> list[str]:

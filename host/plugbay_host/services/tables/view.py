@@ -93,4 +93,5 @@ class View:
 def _bindable(value: Any) -> Any:
     if not isinstance(value, int | float | str | bytes):
         raise PlugbayError(f"A filter is column = value; this column holds no {type(value).__name__}.")
-    return value
+    # SQLite's integers are signed. It compares this with a real number instead.
+    return float(value) if isinstance(value, int) and value >= 1 << 63 else value
