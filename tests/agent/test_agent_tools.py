@@ -211,3 +211,14 @@ def test_no_schema_stalls_the_check(monkeypatch):
     ):
         [problem] = problems(usable_schema({"type": "object", **schema}), {text: text})
         assert "takes too long" in problem
+
+
+async def test_a_name_that_the_model_invents_does_not_spoil_later_requests(bot, gateway, model):
+    await bot()
+    model.call("functions.天气").reply("I cannot.")
+    await gateway.say("weather?")
+    await gateway.replies(1)
+
+    [call] = (call for message in model.requests[1]["messages"] for call in message.get("tool_calls", ()))
+    assert call["function"]["name"] == "functions___"
+    assert "no tool 'functions.天气'" in tool_answer(model.requests[1])

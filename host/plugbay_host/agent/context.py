@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Final
 
 from plugbay_host.agent.framing import frame, frame_message, is_from_bot, plain
+from plugbay_host.agent.pictures import picture_hashes
 from plugbay_host.chat.messages import extras_of
 from plugbay_host.chat.outbound import AGENT_SOURCE
-from plugbay_host.chat.segments import Segment, media_segments
 from plugbay_host.models import items
 from plugbay_host.models.items import Item
 from plugbay_host.settings.agent import AgentSettings
@@ -43,10 +43,6 @@ class Entry:
         else:
             item = items.message("user", frame_message(message))
         return cls([item], message_id, {message_id: picture_hashes(message["raw_message"])})
-
-
-def picture_hashes(segments: list[Segment]) -> list[str]:
-    return [each["hash"] for each in media_segments(segments) if each["type"] != "voice" and each["hash"]]
 
 
 class Context:

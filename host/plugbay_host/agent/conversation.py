@@ -1,6 +1,7 @@
 """One live chat: its context, and the turns that it takes one at a time."""
 
 import asyncio
+import time
 import uuid
 from collections import deque
 from dataclasses import dataclass, field, replace
@@ -30,6 +31,27 @@ MAX_HEARD: Final = 20
 log = get_logger()
 
 
+@dataclass(frozen=True, slots=True)
+class Intent:
+    """A plugin's reason for the agent to speak."""
+
+    plugin_id: str
+    intent: str
+    reason: str = ""
+    priority: str = ""
+    metadata: dict[str, Any] = field(default_factory=dict)
+    began_ms: int = field(default_factory=lambda: time.time_ns() // 10**6)
+
+    @property
+    def task_id(self) -> str:
+        return f"proactive:{self.plugin_id}:{self.began_ms}"
+
+    def as_candidate(self) -> dict[str, Any]:
+        """What hooks see of it."""
+        names = ("task_id", "plugin_id", "intent", "reason", "priority", "metadata")
+        return {name: getattr(self, name) for name in names}
+
+
 @dataclass(slots=True)
 class Demand:
     """Everything that has asked for the next turn."""
@@ -51,11 +73,11 @@ class Demand:
         if trigger != "frequency" or self.trigger != "mention":
             self.journey, self.trigger = journey, trigger
 
-    def add_candidate(self, candidate: dict[str, Any]) -> None:
+    def add_intent(self, intent: Intent) -> None:
         if len(self.candidates) >= MAX_CANDIDATES:
             raise PlugbayError(f"{MAX_CANDIDATES} triggers are waiting in this chat. Try again later.")
         self.only_operators = False
-        self.candidates.append(candidate)
+        self.candidates.append(intent.as_candidate())
 
 
 class Conversation:

@@ -3,18 +3,14 @@
 from dataclasses import dataclass
 from typing import Any, Final
 
-import regex
-
 from plugbay_host.agent.extensions import Extension
 from plugbay_host.routing.tool_results import ToolResult
 from plugbay_host.routing.tools import Tool, function_definition
+from plugbay_host.services.terms import index_terms, query_terms
 
 MAX_FOUND: Final = 5
 MAX_REMEMBERED: Final = 20
 MAX_INDEX_CHARS: Final = 6000
-
-# Chinese has no spaces, so each pair of its characters counts as a word.
-_WORD = regex.compile(r"(?=(\p{Han}{2}))|([^\W_\p{Han}]{2,})")
 
 
 def ending_steps(extensions: dict[str, Extension]) -> list[dict[str, Any]]:
@@ -55,11 +51,14 @@ class Menu:
         if not isinstance(query, str):
             return ToolResult(False, "tool_search needs a `query`: names or keywords.")
         query = query[:500].lower()
-        words = _words(query)
+        words = set(query_terms(query))
 
         def score(tool: Tool) -> int:
             named = tool.name.lower() in query
-            return 100 * named + 3 * len(words & _words(tool.name)) + len(words & _words(tool.description))
+            in_name, in_text = (
+                words.intersection(index_terms(each)) for each in (tool.name, tool.description)
+            )
+            return 100 * named + 3 * len(in_name) + len(in_text)
 
         best = [tool for tool in sorted(self.tools, key=score, reverse=True)[:MAX_FOUND] if score(tool)]
         if not best:
@@ -85,7 +84,3 @@ def _index(tools: list[Tool]) -> str:
     lines = (f"{t.name}: {' '.join(t.description.split())}"[: max(room, len(t.name))] for t in tools)
     index = "\n".join(lines)
     return index if len(index) <= 2 * MAX_INDEX_CHARS else index[: 2 * MAX_INDEX_CHARS].rpartition("\n")[0]
-
-
-def _words(text: str) -> set[str]:
-    return {pair or word for pair, word in _WORD.findall(text.lower())}

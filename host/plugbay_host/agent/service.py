@@ -2,13 +2,12 @@
 
 import asyncio
 from collections import OrderedDict
-from typing import Any
 
 import anyio
 
 from plugbay_host.agent.attention import Attention
 from plugbay_host.agent.context import Context, Entry
-from plugbay_host.agent.conversation import Conversation, Demand
+from plugbay_host.agent.conversation import Conversation, Demand, Intent
 from plugbay_host.agent.extensions import Extensions
 from plugbay_host.agent.framing import is_from_bot
 from plugbay_host.agent.places import Places
@@ -105,12 +104,12 @@ class Agent:
     def context_of(self, chat_id: str) -> Context:
         return self._open(chat_id).context
 
-    def propose(self, chat_id: str, candidate: dict[str, Any]) -> Demand:
-        """Queue a turn for `{task_id, plugin_id, intent, reason, priority, metadata}`."""
+    def propose(self, chat_id: str, intent: Intent) -> Demand:
+        """Queue a turn that no message asked for."""
         conversation = self._open(chat_id)
         if not self._has_model:
             raise PlugbayError("The agent has no model. Add one under [llm] in plugbay.toml.")
-        (demand := self._wake(conversation)).add_candidate(candidate)
+        (demand := self._wake(conversation)).add_intent(intent)
         return demand
 
     async def write(self, chat_id: str, brief: Brief, payer: str) -> str:

@@ -1,11 +1,11 @@
 """One turn: the planner calls tools until it replies, waits or runs out of steps."""
 
-import base64
-from contextlib import nullcontext, suppress
+import re
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from typing import Any, Final
+from typing import Final
 
-from plugbay_host.agent.context import OWN_REPLY, Context, Entry, picture_hashes
+from plugbay_host.agent.context import OWN_REPLY, Context, Entry
 from plugbay_host.agent.extensions import ExtensionFailed, Extensions, Piece
 from plugbay_host.agent.framing import plain
 from plugbay_host.agent.menu import Menu, ending_steps
@@ -16,25 +16,25 @@ from plugbay_host.agent.payloads import (
     review_response,
     token_counts,
 )
+from plugbay_host.agent.pictures import keep_pictures, picture_parts
 from plugbay_host.agent.places import Places
 from plugbay_host.agent.prompts import Prompts, Scene, time_line
 from plugbay_host.agent.replyer import Brief, Replyer
-from plugbay_host.chat.segments import BYTES, Segment, read_segment
 from plugbay_host.chat.service import Chat
-from plugbay_host.errors import PlugbayError
 from plugbay_host.models import items
-from plugbay_host.models.items import Item, ToolCall
+from plugbay_host.models.items import Item
 from plugbay_host.models.service import Models
+from plugbay_host.models.tool_calls import ToolCall, new_call_id
 from plugbay_host.routing.events import Events
 from plugbay_host.routing.gateways import LOCAL_ROUTE
 from plugbay_host.routing.hooks import Hooks, same_types
 from plugbay_host.routing.tool_results import ToolResult
 from plugbay_host.routing.tools import Tools
-from plugbay_host.services.pictures import picture_format
 from plugbay_host.settings.agent import AgentSettings
 
 MAX_CALLS: Final = 16
-MAX_PICTURES: Final = 4
+
+_NOT_IN_A_NAME: Final = re.compile(r"[^A-Za-z0-9_-]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +87,11 @@ class Turn:
     def _target_id(self) -> str:
         return str(self.scene.message["message_id"]) if self.scene.message else ""
 
+    @property
+    def _may_use_tools(self) -> bool:
+        """The last step is kept for an answer, unless it is the only one."""
+        return self.steps == 1 or self.steps < self.means.settings.max_steps
+
     async def _plan(self, menu: Menu) -> _Plan:
         means, chat = self.means, self.scene.chat
         history = await self._history()
@@ -96,7 +101,7 @@ class Turn:
         history.insert(latest, items.message("user", time_line("planner")))
         prompt = [await means.prompts.system(self.scene, "planner"), *history]
         tools = ending_steps(await means.extensions.offered(self.scene.requester))
-        if self.steps == 1 or self.steps < means.settings.max_steps:
+        if self._may_use_tools:
             tools += menu.definitions()
         about = {
             "session_id": chat.id,
@@ -115,7 +120,7 @@ class Turn:
         output, draft_id = completion.items, ""
         if completion.text.strip() and not completion.tool_calls:
             # Plugins that guard or steer replies look for this call.
-            draft_id = _new_call_id()
+            draft_id = new_call_id()
             call = ToolCall(draft_id, "reply", {"msg_id": self._target_id, "reply_reference": ""})
             output = items.output_items(completion.text, completion.reasoning, [call])
         payload = about | response_forms(output) | token_counts(completion.tokens)
@@ -144,7 +149,7 @@ class Turn:
             return ToolResult(False, f"{call.error} Call it again.")
         if call.name == "tool_search":
             return menu.search(call.arguments.get("query"))
-        if self.steps == self.means.settings.max_steps > 1:
+        if not self._may_use_tools:
             return ToolResult(False, "This turn has no steps left for tools.")
         tool = next((each for each in menu.tools if each.name == call.name), None)
         async with self.means.places.lent() if tool and tool.policy == "ask" else nullcontext():
@@ -159,7 +164,7 @@ class Turn:
         if not calls:
             return
         taken = {call.id for call in items.calls_in(self.context.items())}
-        unique = [replace(call, id=_new_call_id()) if call.id in taken else call for call in calls]
+        unique = [_for_history(call, taken) for call in calls]
         asked = items.output_items(plain(plan.text), plain(plan.reasoning), unique)
         answers, pictures = [], {}
         for call, item, result in zip(calls, asked[-len(calls) :], results, strict=True):
@@ -175,7 +180,7 @@ class Turn:
             )
             text = plain(fired.kwargs["content"]) or ("Done." if result.success else "It failed.")
             answers.append(items.call_output(item, text, success=result.success))
-            pictures[call.id] = await self._keep_pictures(result.items)
+            pictures[call.id] = await keep_pictures(self.means.chat.attachments, result.items)
         self.context.add(Entry(asked + answers, pictures=pictures))
 
     async def _reply(self, call: ToolCall, plan: _Plan) -> str | None:
@@ -229,26 +234,12 @@ class Turn:
         target = self.context.find(self._target_id) if self.means.settings.vision else None
         if target is None:
             return history
-        hashes = self.context.pictures(target.message_id)[:MAX_PICTURES]
-        segments: list[Segment] = [{"type": "image", "hash": digest} for digest in hashes]
-        await self.means.chat.attachments.load(segments)
+        pictures = await picture_parts(self.means.chat.attachments, self.context.pictures(target.message_id))
         item = target.items[0]
-        parts = list(item["parts"])
-        for encoded in (segment.get(BYTES, "") for segment in segments):
-            with suppress(PlugbayError):
-                kind = picture_format(base64.b64decode(encoded[:32]))
-                parts.append({"type": "image", "image_format": kind, "image_base64": encoded})
-        return [item | {"parts": parts} if each is item else each for each in history]
-
-    async def _keep_pictures(self, content_items: list[dict[str, Any]]) -> list[str]:
-        segments = [
-            read_segment({"type": "image", BYTES: item.get("data") or item.get("base64")}, "content_items")
-            for item in content_items
-            if item.get("content_type", item.get("type")) == "image"
-        ]
-        await self.means.chat.attachments.keep(segments)
-        return picture_hashes(segments)
+        return [item | {"parts": item["parts"] + pictures} if each is item else each for each in history]
 
 
-def _new_call_id() -> str:
-    return f"call_{items.new_id()[:24]}"
+def _for_history(call: ToolCall, taken_ids: set[str]) -> ToolCall:
+    """A model may invent a name that its own API refuses, and would then refuse in every later request."""
+    name = _NOT_IN_A_NAME.sub("_", call.name[:64])
+    return replace(call, name=name, id=new_call_id() if call.id in taken_ids else call.id)

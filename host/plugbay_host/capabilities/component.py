@@ -1,7 +1,6 @@
 """`ctx.component`: any plugin may look; only a manager may act on a plugin other than itself."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from plugbay_host.audit import Actor, Audit
@@ -29,19 +28,18 @@ def provide(
             return generation
         raise PlugbayError(f"No running plugin has the id {plugin_id!r}.")
 
-    def require_right(caller: Generation, plugin_id: str) -> None:
-        if plugin_id != caller.plugin_id and not settings.for_plugin(caller.plugin_id).manager:
+    def managing(
+        caller: Generation, action: str, plugin_id: str, detail: str = ""
+    ) -> AbstractContextManager[object]:
+        """What a plugin does to itself needs no right, and is not audited."""
+        if plugin_id == caller.plugin_id:
+            return nullcontext()
+        if not settings.for_plugin(caller.plugin_id).manager:
             raise PlugbayError(
                 f"{caller.plugin_id} may act only on itself. To let it manage {plugin_id}, "
                 f'set `manager = true` under [plugins."{caller.plugin_id}"] in plugbay.toml.'
             )
-
-    @contextmanager
-    def managing(caller: Generation, action: str, plugin_id: str, detail: str = "") -> Iterator[None]:
-        """What a plugin does to itself is not audited."""
-        actor, is_own = Actor("plugin", caller.plugin_id), plugin_id == caller.plugin_id
-        with nullcontext() if is_own else audit.recording(actor, action, plugin_id, detail):
-            yield
+        return audit.recording(Actor("plugin", caller.plugin_id), action, plugin_id, detail)
 
     async def config_schema(generation: Generation) -> dict[str, Any]:
         schema = await lifecycle.config_schema(generation, settings.runtime.capability_timeout)
@@ -84,7 +82,6 @@ def provide(
             )
         component, enabled = found[0], isinstance(call, declared.ComponentEnable)
         detail = f"{component.type} {component.name}: {'on' if enabled else 'off'}"
-        require_right(caller, component.plugin_id)
         with managing(caller, "switch_component", component.plugin_id, detail):
             component.enabled = enabled
             catalog.touch()
@@ -94,16 +91,15 @@ def provide(
                 )
 
     @capabilities.provides(declared.ComponentReloadPlugin)
-    async def reload_plugin(call: declared.ComponentReloadPlugin, caller: Generation) -> None:
-        require_right(caller, call.plugin_name)
+    async def reload_plugin(
+        call: declared.ComponentReloadPlugin | declared.ComponentLoadPlugin, caller: Generation
+    ) -> None:
         with managing(caller, "reload", call.plugin_name):
             await fleet.reload(call.plugin_name)
 
     @capabilities.provides(declared.ComponentLoadPlugin)
     async def load_plugin(call: declared.ComponentLoadPlugin, caller: Generation) -> dict[str, Any]:
-        require_right(caller, call.plugin_name)
-        with managing(caller, "reload", call.plugin_name):
-            await fleet.reload(call.plugin_name)
+        await reload_plugin(call, caller)
         return {"count": 1}
 
     @capabilities.provides(declared.ComponentUnloadPlugin)

@@ -3,8 +3,10 @@
 import time
 from typing import Any
 
-from plugbay_host.agent.context import Entry, picture_hashes
+from plugbay_host.agent.context import Entry
+from plugbay_host.agent.conversation import Intent
 from plugbay_host.agent.framing import frame
+from plugbay_host.agent.pictures import picture_hashes
 from plugbay_host.agent.replyer import Brief
 from plugbay_host.agent.service import Agent
 from plugbay_host.capabilities.registry import Capabilities
@@ -68,17 +70,9 @@ def provide(capabilities: Capabilities, agent: Agent) -> None:
     async def trigger(call: MaisakaProactiveTrigger, caller: Generation) -> Json:
         if not call.intent.strip():
             raise PlugbayError("`intent` is blank. Say what the bot should speak about.")
-        task_id = f"proactive:{caller.plugin_id}:{time.time_ns() // 10**6}"
-        candidate = {
-            "task_id": task_id,
-            "plugin_id": caller.plugin_id,
-            "intent": call.intent,
-            "reason": call.reason,
-            "priority": call.priority,
-            "metadata": call.metadata or {},
-        }
-        agent.propose(call.stream_id, candidate)
-        return {"stream_id": call.stream_id, "task_id": task_id, "queued": True}
+        intent = Intent(caller.plugin_id, call.intent, call.reason, call.priority, call.metadata or {})
+        agent.propose(call.stream_id, intent)
+        return {"stream_id": call.stream_id, "task_id": intent.task_id, "queued": True}
 
     @capabilities.provides(MaisakaReplyGenerate)
     async def generate(call: MaisakaReplyGenerate, caller: Generation) -> Json:

@@ -8,7 +8,7 @@ from plugbay_host.plugins.market import Entry, Market
 from plugbay_host.public_http import Networks
 from plugbay_host.runtime.generation import Generation
 from plugbay_host.runtime.plugin import Plugin
-from plugbay_host.services.readmes import local_readme, remote_readme
+from plugbay_host.services.readmes import Readme, local_readme, remote_readme
 from plugbay_sdk.capabilities.base import Json
 from plugbay_sdk.capabilities.market import MarketGetDetail, MarketGetReadme, MarketSearch
 
@@ -18,9 +18,6 @@ MAX_PAGE_SIZE = 50
 def provide(
     capabilities: Capabilities, market: Market, plugins: Mapping[str, Plugin], also_allow: Networks
 ) -> None:
-    def serving(plugin_id: str) -> Generation | None:
-        return plugins[plugin_id].current if plugin_id in plugins else None
-
     def describe(entry: Entry, with_manifest: bool) -> Json:
         about = {name: value for name, value in vars(entry).items() if with_manifest or name != "manifest"}
         return about | {"installed": entry.plugin_id in plugins}
@@ -65,17 +62,25 @@ def provide(
             "releases": [{"version": entry.version}] if entry.version else [],
         }
 
+    async def installed_readme(plugin_id: str) -> tuple[Json, Readme] | None:
+        serving = plugins[plugin_id].current if plugin_id in plugins else None
+        if serving and (readme := await local_readme(serving.snapshot.folder)):
+            return {"id": plugin_id, "name": serving.manifest.name}, readme
+        return None
+
+    async def find_readme(call: MarketGetReadme) -> tuple[Json, Readme]:
+        """An installed plugin's needs no market, unless it is asked for by the market's id."""
+        if call.prefer_local and (found := await installed_readme(call.plugin_id)):
+            return found
+        entry = (await market.load(refresh=call.force_refresh)).find(call.plugin_id)
+        plugin = {"id": entry.id, "name": entry.name}
+        if call.prefer_local and (found := await installed_readme(entry.plugin_id)):
+            return plugin, found[1]
+        return plugin, await remote_readme(entry.repository, call.branch, also_allow)
+
     @capabilities.provides(MarketGetReadme)
     async def get_readme(call: MarketGetReadme, caller: Generation) -> Json:
-        local = serving(call.plugin_id) if call.prefer_local else None
-        if local and (readme := await local_readme(local.snapshot.folder)):
-            plugin = {"id": local.plugin_id, "name": local.manifest.name}
-        else:
-            entry = (await market.load(refresh=call.force_refresh)).find(call.plugin_id)
-            plugin = {"id": entry.id, "name": entry.name}
-            local = serving(entry.plugin_id) if call.prefer_local else None
-            readme = await local_readme(local.snapshot.folder) if local else None
-            readme = readme or await remote_readme(entry.repository, call.branch, also_allow)
+        plugin, readme = await find_readme(call)
         text = readme.content.decode("utf-8-sig", errors="replace")
         return {
             "success": True,

@@ -1,7 +1,8 @@
 """The agent sees each skill's name and description, and reads the rest when it needs it."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, Final
 
@@ -20,6 +21,7 @@ PAGE_CHARS: Final = 6500
 MAX_FILES_CHARS: Final = 1000
 MAX_LISTING_CHARS: Final = 6000
 
+_USE_LISTED: Final = "Use a name that was listed."
 _READ: Final = "read_skill"
 _READ_SCHEMA: Final = {
     "type": "object",
@@ -88,14 +90,14 @@ class Skills:
             name: skills[name] for name in sorted(skills, key=score, reverse=True) if score(name) or not words
         }
         listing, left_out = _listing(best)
-        return (listing or "No skill matches.") + (
-            f"\nAnd {left_out} more. Use keywords." if left_out else ""
+        return (
+            f"{listing}\nAnd {left_out} more. Use keywords." if left_out else listing or "No skill matches."
         )
 
     async def _read(self, arguments: dict[str, Any], _: Requester) -> Any:
         skills, name = self._by_name.get(), arguments["name"]
         if name not in skills:
-            raise PlugbayError(f"There is no skill {name[:100]!r}. {_hint(name, skills)}")
+            raise PlugbayError(f"There is no skill {name[:100]!r}. {suggest(name, skills, _USE_LISTED)}")
         return await ask(skills[name], file=arguments.get("file"), page=int(arguments.get("page", 1)))
 
 
@@ -114,22 +116,20 @@ async def _page(skill: Skill, asked: dict[str, Any]) -> str:
     name, page, notes = (asked["file"] or SKILL_NAME).removeprefix("./"), asked["page"], []
     if name == SKILL_NAME:
         text = skill.instructions
-        notes += [f"[Its other files: {', '.join(sorted(skill.files))[:MAX_FILES_CHARS]}]"] * bool(
-            skill.files
-        )
+        if skill.files:
+            notes.append(f"[Its other files: {', '.join(sorted(skill.files))[:MAX_FILES_CHARS]}]")
     elif name not in skill.files:
-        raise PlugbayError(f"{skill.name} has no file {name[:200]!r}. {_hint(name, skill.files)}")
+        raise PlugbayError(
+            f"{skill.name} has no file {name[:200]!r}. {suggest(name, skill.files, _USE_LISTED)}"
+        )
     else:
         try:
             text = skill.files[name].decode("utf-8-sig")
         except UnicodeDecodeError:
             raise PlugbayError(f"{name} is not UTF-8 text, so it cannot be read.") from None
-    pages = max(1, -(-len(text) // PAGE_CHARS))
+    pages = max(1, math.ceil(len(text) / PAGE_CHARS))
     if page > pages:
         raise PlugbayError(f"{name} ends at page {pages}.")
-    notes += [f"[Page {page} of {pages}.]"] * (pages > 1)
+    if pages > 1:
+        notes.append(f"[Page {page} of {pages}.]")
     return "\n\n".join((text[(page - 1) * PAGE_CHARS : page * PAGE_CHARS], *notes))
-
-
-def _hint(name: str, known: Iterable[str]) -> str:
-    return suggest(name, known).replace("Remove it.", "Use a name that was listed.")

@@ -7,9 +7,9 @@ a failure loses nothing; and what is on record is not delivered again.
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from functools import partial
-from time import time_ns
-from typing import Any, Final
+from typing import Any, Final, TypeAlias
 
+from plugbay_host.agent.conversation import Intent
 from plugbay_host.agent.framing import frame
 from plugbay_host.agent.prompts import Scene
 from plugbay_host.agent.service import Agent
@@ -35,6 +35,9 @@ MAX_ALERTS: Final = 20
 MAX_CONTENT: Final = 5
 MAX_TEXT: Final = 4000
 
+# An item's id, and a chat's.
+_Delivery: TypeAlias = tuple[str, str]
+
 _INTENT: Final = "Share what would interest this chat, in your own words. If nothing would, wait."
 
 
@@ -53,8 +56,8 @@ class Sources:
         self._subscriptions = subscriptions
         self._deliveries = deliveries
         self._context: dict[Key, str] = {}
-        # How often each `(item, chat)` that is still offered has failed.
-        self._failures: dict[Key, Counter[tuple[str, str]]] = {}
+        # How often each delivery of an item that is still offered has failed.
+        self._failures: dict[Key, Counter[_Delivery]] = {}
         agent.prompts.sections["sources"] = self._section
         catalog.overrides.append(self._hide_tools)
 
@@ -122,6 +125,25 @@ class Sources:
         self._context[key] = "\n".join(item.text for item in offered if item.channel == "context")[:MAX_TEXT]
         items = [item for item in offered if item.channel != "context"]
         done = await self._deliveries.among(key, [item.id for item in items]) if items else set()
+        faults += await self._deliver(generation, source, items, chats, done)
+        everywhere = [item.given_id for item in items if all((item.id, chat) in done for chat in chats)]
+        if everywhere and source.ack_tool:
+            answer = await self._call(generation, source.ack_tool, {source.ack_argument: everywhere})
+            if not (result := read_result(answer)).success:
+                faults.append(f"{source.ack_tool} failed: {result.text[:500]}")
+        if faults:
+            raise PlugbayError(f"Some items stay unacknowledged. {'; '.join(faults[:3])}")
+
+    async def _deliver(
+        self,
+        generation: Generation,
+        source: Source,
+        items: list[Item],
+        chats: list[str],
+        done: set[_Delivery],
+    ) -> list[str]:
+        """Adds to `done`, and gives what went wrong."""
+        key, faults = (generation.plugin_id, source.id), []
         ids, earlier = {item.id for item in items}, self._failures.get(key, Counter())
         failures = self._failures[key] = Counter({at: n for at, n in earlier.items() if at[0] in ids})
         # Every chat has its alerts before any waits for a model.
@@ -137,15 +159,7 @@ class Sources:
                 except PlugbayError as error:
                     failures[next((item.id, chat) for item in due if (item.id, chat) not in done)] += 1
                     faults.append(f"chat {chat}: {error}")
-        everywhere = [item.given_id for item in items if all((item.id, chat) in done for chat in chats)]
-        if everywhere and source.ack_tool:
-            result = read_result(
-                await self._call(generation, source.ack_tool, {source.ack_argument: everywhere})
-            )
-            if not result.success:
-                faults.append(f"{source.ack_tool} failed: {result.text[:500]}")
-        if faults:
-            raise PlugbayError(f"Some items stay unacknowledged. {'; '.join(faults[:3])}")
+        return faults
 
     async def _alert(
         self, generation: Generation, source: Source, due: list[Item], chat: str
@@ -162,15 +176,8 @@ class Sources:
             return
         self._acting.require_running(generation)
         found = "\n\n".join(item.text[: MAX_TEXT // len(batch)] for item in batch)
-        candidate = {
-            "task_id": f"source:{generation.plugin_id}:{time_ns() // 10**6}",
-            "plugin_id": generation.plugin_id,
-            "intent": f"{_INTENT}\n\n{found}",
-            "reason": source.description or source.id,
-            "priority": "",
-            "metadata": {},
-        }
-        demand = self._agent.propose(chat, candidate)
+        intent = Intent(generation.plugin_id, f"{_INTENT}\n\n{found}", source.description or source.id)
+        demand = self._agent.propose(chat, intent)
         await demand.done.wait()
         if not demand.settled:
             raise PlugbayError(demand.error or "The agent's turn was cut short.")
@@ -180,10 +187,8 @@ class Sources:
     async def _call(self, generation: Generation, tool: str, arguments: dict[str, Any]) -> Any:
         """On whichever generation serves by now."""
         self._acting.require_running(generation)
-        plugin, timeout = (
-            self._catalog.plugins[generation.plugin_id],
-            self._agent.chat.settings.runtime.call_timeout,
-        )
+        plugin = self._catalog.plugins[generation.plugin_id]
+        timeout = self._agent.chat.settings.runtime.call_timeout
         try:
             return await plugin.invoke("TOOL", tool, arguments, timeout)
         except CallFailed as error:

@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
 from functools import partial
 from time import monotonic, time
 from typing import Any, Final, Literal
@@ -162,9 +161,7 @@ class Workflows:
     ) -> Run:
         key = generation.plugin_id, workflow.id
         run = Run(*key, generation.number, trigger, chat_id)
-        values = (
-            {"message": "", "user": "", "match": {}} | usual_values(generation.config, datetime.now()) | given
-        )
+        values = {"message": "", "user": "", "match": {}} | usual_values(generation.config) | given
         self._running[key] += 1
         try:
             await self.runs.begin(run)
