@@ -29,11 +29,15 @@ class Driver(Plugin):
     @Tool("time_capability", description="Call a capability again and again, and give each duration.")
     async def time_capability(self, capability, args, seconds, **_):
         samples, end = [], time.perf_counter() + seconds
-        while len(samples) < 3 or time.perf_counter() < end:
+        while not samples or time.perf_counter() < end:
             began = time.perf_counter()
             await self.ctx.call_capability(capability, **args)
             samples.append(time.perf_counter() - began)
         return samples
+
+    @API("adapter.avatar.get", public=True)
+    async def avatar(self, **_):
+        return {"status": "available", "url": "https://example.com/avatar.png"}
 
     @MessageGateway("duplex", name="wire", platform=PLATFORM)
     async def wire(self, message, **_):
@@ -79,7 +83,7 @@ class Answerer(Plugin):
 
     @LLMProvider("bench")
     async def model(self, operation, request):
-        return {"embedding": [0.5] * 1024} if operation == "embedding" else {"content": "Hello."}
+        return {"content": "Hello."}
 
 
 class Hook(Plugin):
