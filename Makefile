@@ -11,14 +11,17 @@ run: $(READY)
 
 # What the examples of other kinds of plugin need, so that their tests make no request.
 LIBRARIES := $(VENV)/test-libraries
-$(LIBRARIES)/.fetched: $(READY)
-	@$(BIN)/pip download --quiet --only-binary :all: --constraint requirements.lock --dest $(LIBRARIES)/wheels mcp-server-time
+$(LIBRARIES)/.fetched: $(READY) Makefile
+	@$(BIN)/pip download --quiet --only-binary :all: --constraint requirements.lock --dest $(LIBRARIES)/wheels \
+		mcp-server-time msgpack uvloop
 	@touch $@
 
 $(LIBRARIES)/node_modules: | $(READY)
 	@npm install --silent --no-save --no-package-lock --prefix $(LIBRARIES) @msgpack/msgpack@3
 
+# The tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE, each would compile Plugbay anew.
 test: $(READY) $(LIBRARIES)/.fetched $(if $(shell command -v npm),$(LIBRARIES)/node_modules)
+	@$(BIN)/python -m compileall -q host runner sdk
 	$(BIN)/pytest --numprocesses $(WORKERS)
 
 lint: $(READY)

@@ -20,6 +20,7 @@ _CONFIG = {
         [storage]
         driver = "overlay"
         graphroot = "{root}/images"
+        rootless_storage_path = "{root}/images"
         runroot = "{root}/run"
     """,
     # No registry is ever asked.
@@ -88,8 +89,11 @@ def set_up(root, patch):
 
 
 def tear_down():
+    store = Path(podman("info", "--format={{.Store.GraphRoot}}").strip())
+    assert store.is_relative_to(Path(os.environ["CONTAINERS_CONF"]).parent), "It is the user's own store."
     podman("rm", "--all", "--force", "--time=0")
     podman("rmi", "--all", "--force")
+    podman("system", "migrate")  # Ends the process that holds a rootless Podman's namespace.
 
 
 def _python_alone(context):
