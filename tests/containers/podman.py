@@ -1,4 +1,7 @@
-"""A Podman with its own storage, network and config, and a base image made from this machine's Python."""
+"""A Podman with its own storage and config, and a base image made from this machine's Python.
+
+It never makes a bridge: when an address of the machine changes, Chromium fails the requests of other tests.
+"""
 
 import json
 import os
@@ -24,9 +27,7 @@ _CONFIG = {
         runroot = "{root}/run"
     """,
     # No registry is ever asked.
-    "CONTAINERS_REGISTRIES_CONF": "\n".join(
-        f'[[registry]]\nlocation = "{name}"\nblocked = true' for name in ("docker.io", "localhost")
-    ),
+    "CONTAINERS_REGISTRIES_CONF": '[[registry]]\nlocation = "localhost"\nblocked = true',
     "CONTAINERS_CONF": """
         [containers]
         default_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]
@@ -39,12 +40,23 @@ _CONFIG = {
         [network]
         network_backend = "netavark"
         network_config_dir = "{root}/networks"
-        default_network = "plugbay-{pid}"
-        default_subnet = "{subnet}"
     """,
 }
+# Podman, with slirp4netns in place of its bridge. As `docker`, it tells nothing of itself.
+_WRAPPER = """#!/bin/sh
+[ "$1 ${{0##*/}}" = "info docker" ] && exec echo '{{}}'
+for word; do
+    shift
+    case $word in
+        --network=bridge) set -- "$@" --network=slirp4netns ;;
+        build) set -- "$@" build --network=none ;;
+        *) set -- "$@" "$word" ;;
+    esac
+done
+exec {podman} "$@"
+"""
 _FILES_OF_PYTHON = """
-import encodings.idna, http.server, json, mimetypes, pathlib, signal, sys, threading
+import encodings.idna, hmac, http.server, json, mimetypes, pathlib, signal, sys, threading
 files = [getattr(m, key, "") for m in list(sys.modules.values()) for key in ("__file__", "__cached__")]
 libraries = [line.split()[-1] for line in open("/proc/self/maps") if ".so" in line]
 print(sys.executable, *files, *libraries, sep="\\n")
@@ -71,19 +83,27 @@ def images():
 
 
 def set_up(root, patch):
-    need("podman")
-    pid = os.getpid()
-    subnet = f"10.{200 + pid // 256 % 50}.{pid % 256}.0/24"
+    need("slirp4netns")
     for variable, text in _CONFIG.items():
-        (root / variable).write_text(text.format(root=root, pid=pid, subnet=subnet))
+        (root / variable).write_text(text.format(root=root))
         patch.setenv(variable, str(root / variable))
-    (root / "networks").mkdir()
-    network = {"name": f"plugbay-{pid}", "id": f"{pid:064x}", "driver": "bridge"}
-    network |= {"network_interface": f"plugbay{pid}", "subnets": [{"subnet": subnet}]}
-    (root / "networks" / f"plugbay-{pid}.json").write_text(json.dumps(network))
+    (root / "bin").mkdir()
+    for name in ("podman", "docker"):
+        (root / "bin" / name).write_text(_WRAPPER.format(podman=need("podman")))
+        (root / "bin" / name).chmod(0o755)
+    patch.setenv("PATH", str(root / "bin"), prepend=os.pathsep)
     try:
         podman("build", "--layers=false", f"--tag={BASE}", _python_alone(root / "base"))
-        podman("run", "--rm", "--memory=64m", BASE, "python3", "-c", "import http.server")
+        podman(
+            "run",
+            "--rm",
+            "--network=slirp4netns",
+            "--memory=64m",
+            BASE,
+            "python3",
+            "-c",
+            "import http.server",
+        )
     except subprocess.CalledProcessError as error:
         lacking(f"Podman cannot run: {error.stderr}")
 

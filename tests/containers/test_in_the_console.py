@@ -49,6 +49,7 @@ def test_an_upload_takes_a_tick_for_each_privilege_and_its_page_works(plugins, t
         page.goto(f"/#/plugins/{ID}/pages")
         page.get_by_role("link", name="Open", exact=True).click()
         inside = page.frame_locator("iframe")
+        expect(inside.locator("html[data-theme]")).to_be_attached()  # Its script has connected.
         inside.get_by_role("button").click()
         expect(inside.locator("output")).to_have_text("sheep: 1")
         frame = page.locator("iframe").element_handle().content_frame()

@@ -6,6 +6,8 @@ import shutil
 import socket
 from pathlib import Path
 
+import httpx
+import psutil
 import pytest
 
 from command_line import plugbay, running
@@ -38,6 +40,10 @@ TOOLS["sicken"] = sicken, {}
 NET_ADMIN, NET_RAW = 1 << 12, 1 << 13
 
 
+def relays():
+    return [each for each in psutil.Process().children() if each.cmdline()[-1:] == ["7801"]]
+
+
 async def count(host):
     return (await host.call_tool(ID, "count", {"thing": "羊"}))["content"]
 
@@ -61,7 +67,8 @@ async def test_a_zip_installs_serves_reloads_and_is_removed(start, plugins, tmp_
     assert host.fleet[ID].current.components["TOOL", "count"].timeout == 60
     assert "Listening" in log_text(host, ID) and "COPY . /app" in log_text(host, ID)
     facts = the_container()
-    assert [each["HostIp"] for each in facts["NetworkSettings"]["Ports"]["7801/tcp"]] == ["127.0.0.1"]
+    assert (facts["HostConfig"]["NetworkMode"], facts["HostConfig"]["PortBindings"]) == ("slirp4netns", {})
+    assert len(relays()) == 1
     assert [facts["HostConfig"][key] for key in ("Memory", "PidsLimit", "NanoCpus")] == [128 << 20, 64, 10**9]
 
     (page,) = await host.surface.pages.all()
@@ -95,7 +102,22 @@ async def test_a_zip_installs_serves_reloads_and_is_removed(start, plugins, tmp_
 
     await host.installer.uninstall(ID)
     assert containers() == [] and (plugins.data(ID) / "data" / "tally.json").exists()
+    assert relays() == []
     await eventually(lambda: images() == before)
+
+
+async def test_where_a_port_is_published_a_token_guards_it_or_the_operator_is_told(start, plugins, tmp_path):
+    plugins.settings('containers.engine = "docker"')
+    host = await start()
+    await install(host, write_example(tmp_path / "tally"))
+    (published,) = the_container()["NetworkSettings"]["Ports"]["7801/tcp"]
+    assert (published["HostIp"], await count(host), host.status()[ID].warnings) == ("127.0.0.1", "羊: 1", [])
+    assert httpx.post(f"http://127.0.0.1:{published['HostPort']}/mcp", trust_env=False).status_code == 401
+
+    write_example(plugins.folder(ID), code="del Handler.parse_request")
+    await host.reload(ID)
+    (warning,) = host.status()[ID].warnings
+    assert "Any program on this machine can call" in warning
 
 
 async def test_a_failed_build_or_health_check_leaves_the_old_container_serving(start, plugins, tmp_path):

@@ -1,5 +1,6 @@
 """An MCP server over streamable HTTP, on the standard library alone. It answers in plain JSON."""
 
+import hmac
 import json
 import os
 import signal
@@ -11,6 +12,8 @@ from pathlib import Path
 TALLY = Path(os.environ["PLUGIN_DATA_DIR"], "tally.json")
 ARTIFACTS = Path(os.environ["PLUGIN_ARTIFACTS_DIR"])
 STEP = float(os.environ.get("PLUGIN_STEP", "1"))
+# On some engines other programs can reach the port. Only the host knows this.
+AUTHORIZATION = f"Bearer {os.environ['PLUGBAY_TOKEN']}".encode()
 ONE_AT_A_TIME = threading.Lock()
 
 
@@ -58,10 +61,12 @@ def answer(method, params):
             result = {}
         case "tools/list":
             result = {"tools": [describe(name) for name in TOOLS]}
+        case "tools/call" if params["name"] not in TOOLS:
+            return {"error": {"code": -32602, "message": f"There is no tool {params['name']}."}}
         case "tools/call":
             try:
                 result = TOOLS[params["name"]][0](**params.get("arguments", {}))
-            except (KeyError, TypeError, OSError) as error:
+            except (TypeError, OSError) as error:
                 result = says(repr(error)) | {"isError": True}
         case _:
             return {"error": {"code": -32601, "message": f"There is no method {method}."}}
@@ -69,6 +74,15 @@ def answer(method, params):
 
 
 class Handler(SimpleHTTPRequestHandler):
+    def parse_request(self):
+        if not super().parse_request():
+            return False
+        if not (
+            is_host := hmac.compare_digest(self.headers.get("Authorization", "").encode(), AUTHORIZATION)
+        ):
+            self.reply(401)
+        return is_host
+
     def do_GET(self):
         if self.path.startswith("/ui/"):
             super().do_GET()

@@ -42,6 +42,7 @@ class Depot:
         async with self._tidying:
             if self._engine is None:
                 engine = Engine(find_engine(self.settings))
+                await engine.learn_traits()
                 if count := await engine.remove_labelled(self.label):
                     log.warning("Removed the containers that a killed host had left", count=count)
                 self._engine = engine

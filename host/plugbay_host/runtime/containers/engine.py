@@ -1,6 +1,7 @@
 """The engine's command line. Podman and Docker agree on every command and option that is used."""
 
 import asyncio
+import json
 import os
 import re
 import subprocess
@@ -16,6 +17,7 @@ import psutil
 
 from plugbay_host.errors import PlugbayError
 from plugbay_host.plugins.system_paths import passed_variables
+from plugbay_host.runtime.containers.traits import Traits
 from plugbay_host.runtime.output import OutputPipe, Sink
 from plugbay_runner import system
 
@@ -33,6 +35,15 @@ class Engine:
     def __init__(self, program: str) -> None:
         self._program = program
         self._name = Path(program).name
+        self.traits = Traits()
+
+    async def learn_traits(self) -> None:
+        try:
+            self.traits = Traits.of(json.loads("".join(await self.ask("info", "--format={{json .}}"))))
+        except (ValueError, KeyError):
+            raise EngineFailed(
+                f"`{self._name} info` is not Podman's or Docker's. Check the engine."
+            ) from None
 
     async def ask(self, *words: str, variables: Mapping[str, str] = MappingProxyType({})) -> list[str]:
         """The lines that a short command prints. `variables` are added to the engine's environment."""

@@ -21,20 +21,23 @@ import anyio
 from plugbay_host.errors import PlugbayError
 from plugbay_host.plugins.container_spec import ContainerSpec
 from plugbay_host.plugins.kinds.container import CONTAINER, missing_file, require_runnable
-from plugbay_host.runtime.components import BadDeclaration
 from plugbay_host.runtime.containers import page
+from plugbay_host.runtime.containers.blueprint import Blueprint
 from plugbay_host.runtime.containers.build import provide_image
-from plugbay_host.runtime.containers.container import Blueprint, Container, running
+from plugbay_host.runtime.containers.container import Container, running
 from plugbay_host.runtime.containers.engine import Engine
 from plugbay_host.runtime.containers.limits import shortfalls
 from plugbay_host.runtime.kinds.in_host import Declaration, InHostRunner
 from plugbay_host.runtime.kinds.mcp_client import McpTools
-from plugbay_host.runtime.kinds.mcp_links import http_link
 from plugbay_host.runtime.kinds.start import Start
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
 # A lost connection usually means that the container is exiting, and its exit code says more.
 _EXIT_PATIENCE: Final = 2.0
+_OPEN_PORT: Final = (
+    "Any program on this machine can call its container's tools. Use rootless Podman without the host's "
+    "network, or have the server refuse requests without `Authorization: Bearer $PLUGBAY_TOKEN`."
+)
 
 
 async def launch(start: Start) -> InHostRunner:
@@ -48,9 +51,9 @@ async def launch(start: Start) -> InHostRunner:
         raise PlugbayError(
             f"a container is reached over its network, which is off. Run `plugbay allow {spec.id} --network`"
         )
-    for warning in shortfalls(spec.resources, services.settings.containers):
-        generation.warn(warning)
     engine = await services.depot.engine()
+    for warning in shortfalls(spec.resources, services.settings.containers, engine.traits):
+        generation.warn(warning)
     return ContainerRunner(start, spec, engine, await provide_image(start, engine, spec.build))
 
 
@@ -85,10 +88,7 @@ class ContainerRunner(InHostRunner):
         self.generation.extra_load_time = 2 * spec.mcp.startup_timeout_ms / 1000
 
     async def load(self, config: dict[str, Any]) -> list[Declaration]:
-        variables, output = self._spec.variables(config), self.generation.transcript.output
-        self._blueprint = Blueprint(
-            self.services.depot, self._engine, self._spec, self._image, variables, output
-        )
+        self._blueprint = Blueprint(self.services.depot, self._engine, self._spec, self._image, config)
         if not self._needs_trial:
             return []
         self.services.trees.mkdir(exist_ok=True)
@@ -106,6 +106,8 @@ class ContainerRunner(InHostRunner):
         folder = self.services.home.data_dir(self._spec.id)
         self._server = server = await self.resources.enter_async_context(self._serving(folder, "live"))
         self._watch = self.spawn(self._supervise(server))
+        if await server.container.is_open_to_others():
+            self.generation.warn(_OPEN_PORT)
         self.services.page_readers[self.generation] = page.reader(self._spec, server.container)
         self.redeclare(self._declarations(server.tools))
         await self.services.publisher.check(self.generation)
@@ -123,13 +125,14 @@ class ContainerRunner(InHostRunner):
     @asynccontextmanager
     async def _serving(self, folder: Path, role: str) -> AsyncIterator[_Server]:
         mcp = self._spec.mcp
-        async with running(self._blueprint, folder, role) as container:
+        async with running(self._blueprint, folder, role, self.generation.transcript.output) as container:
             lost: asyncio.Future[str] = asyncio.get_running_loop().create_future()
             tools = McpTools(
-                http_link(container.origin + mcp.path),
-                on_change=lambda: self._tools_changed(tools),
+                container.link(),
+                on_change=lambda: self.redeclare_or_warn(self._declarations(tools)),
                 on_loss=lost.set_result,
                 patience=mcp.request_timeout_ms / 1000,
+                patience_setting="mcp.requestTimeoutMs",
             )
             connection = self.spawn(tools.run())
             try:
@@ -155,12 +158,6 @@ class ContainerRunner(InHostRunner):
             tool["metadata"]["timeout_ms"] = self._spec.mcp.request_timeout_ms
         has_files = self.generation in self.services.page_readers  # Not during a trial.
         return offered + (page.declarations(self._spec) if has_files else [])
-
-    def _tools_changed(self, tools: McpTools) -> None:
-        try:
-            self.redeclare(self._declarations(tools))
-        except BadDeclaration as error:
-            self.generation.warn(f"Its container's new list of tools is ignored: {error}")
 
 
 async def _ready(tools: McpTools, container: Container, path: str, limit: float) -> None:

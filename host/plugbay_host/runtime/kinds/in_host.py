@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from typing import Any, Final
 
 from plugbay_host.errors import PlugbayError
-from plugbay_host.runtime.components import ComponentKey, parse_components
+from plugbay_host.runtime.components import BadDeclaration, ComponentKey, parse_components
 from plugbay_host.runtime.generation import Phase
 from plugbay_host.runtime.kinds.start import Start
 from plugbay_host.runtime.launchers import Process
@@ -92,6 +92,13 @@ class InHostRunner:
         self.declared = ours.keys() - others.keys()
         generation.components = others | {key: each for key, each in ours.items() if key in self.declared}
         self._republish()
+
+    def redeclare_or_warn(self, declarations: list[Declaration]) -> None:
+        """For a change that nobody waits for, and that should not cost it the components it has."""
+        try:
+            self.redeclare(declarations)
+        except BadDeclaration as error:
+            self.generation.warn(f"Its new list of tools is ignored: {error}")
 
     def fail(self, why: str) -> None:
         """Crash, so that supervision takes over. `why` completes the sentence "The runner ..."."""

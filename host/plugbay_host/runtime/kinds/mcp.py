@@ -9,7 +9,6 @@ from typing import Any
 
 from plugbay_host.errors import PlugbayError
 from plugbay_host.plugins.kinds.mcp import MCP, Server
-from plugbay_host.runtime.components import BadDeclaration
 from plugbay_host.runtime.kinds.in_host import Declaration, InHostRunner
 from plugbay_host.runtime.kinds.mcp_client import McpTools
 from plugbay_host.runtime.kinds.mcp_links import Link, http_link, served_link, stdio_link
@@ -61,10 +60,7 @@ class McpServers(InHostRunner):
         return await server.call(handler, kwargs, timeout)
 
     def tools_changed(self) -> None:
-        try:
-            self.redeclare(self._declarations())
-        except BadDeclaration as error:
-            self.generation.warn(f"An MCP server's new list of tools is ignored: {error}")
+        self.redeclare_or_warn(self._declarations())
 
     def _declarations(self) -> list[Declaration]:
         offered = [(server, each) for server in self._servers for each in server.declarations()]

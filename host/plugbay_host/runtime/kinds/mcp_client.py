@@ -31,16 +31,17 @@ class McpTools:
         self,
         link: Link,
         *,
-        on_change: Callable[[], None] = lambda: None,
-        on_loss: Callable[[str], None] = lambda _: None,
-        patience: float = 60.0,
+        on_change: Callable[[], None],
+        on_loss: Callable[[str], None],
+        patience: float,
+        patience_setting: str = "limits.blocked_timeout",
     ) -> None:
         """`on_loss` completes the sentence "The server ...". After `patience` seconds it counts as hung."""
         self.ended = False
         self._link = link
         self._on_change = on_change
         self._on_loss = on_loss
-        self._patience = patience
+        self._patience, self._patience_setting = patience, patience_setting
         self._tools: dict[str, types.Tool] = {}
         self._why = "was stopped"
         self._connected = self._closing = False
@@ -120,7 +121,7 @@ class McpTools:
             with anyio.move_on_after(self._patience) as wait:
                 listed = await self._list()
             if wait.cancelled_caught:
-                raise PlugbayError(f"did not answer for {self._patience:g} s (limits.blocked_timeout)")
+                raise PlugbayError(f"did not answer for {self._patience:g} s ({self._patience_setting})")
             if listed != self._tools:
                 self._tools = listed
                 self._on_change()

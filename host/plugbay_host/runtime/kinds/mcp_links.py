@@ -26,7 +26,9 @@ Program = AbstractAsyncContextManager[Running]
 
 
 @asynccontextmanager
-async def http_link(url: str, headers: Mapping[str, str] = MappingProxyType({})) -> AsyncIterator[Any]:
+async def http_link(
+    url: str, headers: Mapping[str, str] = MappingProxyType({}), unix_socket: str | None = None
+) -> AsyncIterator[Any]:
     if not re.match(r"https?://[^/?#]", url):
         raise PlugbayError(
             'has no "url" that begins with http:// or https://. Check the setting that it names'
@@ -39,6 +41,7 @@ async def http_link(url: str, headers: Mapping[str, str] = MappingProxyType({}))
         event_hooks={"response": [_require_admitted, weigh]},
         timeout=httpx2.Timeout(_CONNECT_SECONDS, read=None),
         trust_env=not is_local,
+        transport=httpx2.AsyncHTTPTransport(uds=unix_socket, verify=False) if unix_socket else None,
     )
     transport = streamable_http_client(url, http_client=http, max_sse_event_size=MAX_MESSAGE_BYTES)
     async with http, transport as streams:
@@ -49,7 +52,7 @@ async def http_link(url: str, headers: Mapping[str, str] = MappingProxyType({}))
 async def served_link(program: Program, port: int, http: Link) -> AsyncIterator[Any]:
     """To a program that is about to listen on a port."""
     async with program as running:
-        while not await _is_listening(port):
+        while not await is_listening(port):
             await asyncio.sleep(_PORT_POLL)
         async with http as streams:
             yield streams
@@ -117,7 +120,7 @@ async def _require_admitted(response: httpx2.Response) -> None:
         raise PlugbayError('answered 401 Unauthorized. Check the key in its "headers"')
 
 
-async def _is_listening(port: int) -> bool:
+async def is_listening(port: int) -> bool:
     with suppress(OSError):
         await (await anyio.connect_tcp("127.0.0.1", port)).aclose()
         return True
