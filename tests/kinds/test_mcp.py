@@ -151,6 +151,17 @@ async def test_a_server_that_dies_hangs_or_swells_is_replaced(plugins, start, to
     assert not is_alive(old)
 
 
+async def test_a_server_that_outlives_its_input_is_told_to_end(plugins, start, monkeypatch):
+    monkeypatch.setattr("plugbay_host.runtime.kinds.programs._EXIT_GRACE", 0)
+    server = write(plugins) / "mcp" / "server.py"
+    on_signal = "import signal; signal.signal(15, lambda *_: sys.exit(COUNT.write_text('told')))"
+    edit(server, "COUNT.write_text(str(count))", "time.sleep(1000)")
+    edit(server, "ballast = []", on_signal)
+    host = await start()
+    await host.disable("a")
+    assert (plugins.data("a") / "count").read_text() == "told"
+
+
 async def test_beside_code_with_a_setting_that_restarts_it(plugins, start):
     body = """
     def get_default_config(self): return {"api": {"key": "one"}}

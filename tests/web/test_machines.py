@@ -3,8 +3,9 @@ from contextlib import asynccontextmanager
 
 import httpx2
 import pytest
-from mcp import Client
+from mcp import Client, types
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import MCPError
 from prometheus_client.parser import text_string_to_metric_families
 
 from chat.mock_gateway import Gateway
@@ -52,8 +53,11 @@ async def test_the_official_client_uses_tools_under_the_policy(start, plugins, m
             assert [tool.name for tool in (await client.list_tools()).tools] == ["add", "draw", "wipe"]
             assert (await client.call_tool("add", {"a": 1, "b": 2})).content[0].text == "3"
             assert (await client.call_tool("draw")).content[1].data == "ZG90"
-            for name, arguments in (("add", {"a": "one"}), ("fail", {}), ("admin", {})):
-                assert (await client.call_tool(name, arguments)).is_error
+            assert (await client.call_tool("add", {"a": "one"})).is_error
+            for name in ("fail", "admin", "absent"):
+                with pytest.raises(MCPError, match="There is no tool") as refusal:
+                    await client.call_tool(name)
+                assert refusal.value.code == types.INVALID_PARAMS
             wiping = asyncio.create_task(client.call_tool("wipe"))
             [asked] = await eventually(host.tools.confirmations.waiting)
             assert asked.user_id == "mcp:editor"
@@ -65,6 +69,21 @@ async def test_the_official_client_uses_tools_under_the_policy(start, plugins, m
         ]
     counted = await host.models.usage._database.read("SELECT tool_name, success FROM tool_calls")
     assert counted == [("add", 1), ("draw", 1), ("add", 0), ("wipe", 1)]
+
+
+async def test_a_call_that_the_client_cancels_no_longer_waits_to_be_allowed(start, plugins):
+    plugins.write("t.tools", TOOLS)
+    plugins.settings(RULES)
+    host = await start()
+    async with served(host) as api:
+        token = (await ok(api.post("/tokens", json={"name": "editor", "scope": "mcp"})))["token"]
+        async with mcp_client(api, token, "auto") as client:
+            wiping = asyncio.create_task(client.call_tool("wipe"))
+            await eventually(host.tools.confirmations.waiting)
+            wiping.cancel()
+            [entry] = await eventually(lambda: host.operations.audit.latest(1, plugin="t.tools"))
+    assert (entry.detail, entry.error) == ("wipe", "The call did not succeed.")
+    assert host.tools.confirmations.waiting() == []
 
 
 async def test_a_call_may_be_as_large_as_any_request(start, plugins):

@@ -8,11 +8,11 @@ from typing import Any
 from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.shared.exceptions import MCPError
 from starlette.types import Receive, Scope, Send
 
-from plugbay_host.audit import AuditEntry
+from plugbay_host.audit import Actor
 from plugbay_host.host import Host
-from plugbay_host.routing.tool_results import ToolResult
 from plugbay_host.routing.tools import HOST_ID, MAX_NAME, Requester, Tool
 from plugbay_host.web.credentials import Caller
 from plugbay_host.web.guard import MAX_BODY_BYTES
@@ -26,15 +26,20 @@ class McpTools:
 
     def __init__(self, host: Host, caller: Caller) -> None:
         self._host = host
-        self._name = caller.actor.name
-        self._requester = Requester(user_id=f"mcp:{self._name}", is_operator=caller.scope is None)
+        self._actor = Actor("mcp", caller.actor.name)
+        self._requester = Requester(user_id=f"mcp:{caller.actor.name}", is_operator=caller.scope is None)
 
     async def serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         server: Server[Any] = Server(
             "plugbay", version=scope["app"].state.version, on_list_tools=self._list, on_call_tool=self._call
         )
         manager = StreamableHTTPSessionManager(
-            server, json_response=True, stateless=True, max_request_body_size=MAX_BODY_BYTES
+            server,
+            json_response=True,
+            # A client cancels a call by hanging up.
+            json_cancel_on_disconnect=True,
+            stateless=True,
+            max_request_body_size=MAX_BODY_BYTES,
         )
         async with manager.run():
             await manager.handle_request(scope, receive, send)
@@ -55,14 +60,17 @@ class McpTools:
         )
 
     async def _call(self, _context: object, call: types.CallToolRequestParams) -> types.CallToolResult:
-        if tool := (await self._offered()).get(call.name):
-            result = await self._host.tools.run(tool.name, call.arguments or {}, self._requester)
-            self._host.models.record_tool_call(tool.name, success=result.success)
-            failure = None if result.success else "The call did not succeed."
-            entry = AuditEntry("mcp", self._name, "call_tool", tool.plugin_id, tool.declared_name, failure)
-            self._host.operations.audit.record(entry)
-        else:
-            result = ToolResult(False, f"There is no tool {call.name[:MAX_NAME]!r} that you may use here.")
+        if (tool := (await self._offered()).get(call.name)) is None:
+            raise MCPError(
+                types.INVALID_PARAMS, f"There is no tool {call.name[:MAX_NAME]!r} that you may use."
+            )
+        audit = self._host.operations.audit
+        with audit.recording(self._actor, "call_tool", tool.plugin_id, tool.declared_name) as entry:
+            entry.error = "The call did not succeed."  # Also if it is cancelled.
+            result = await self._host.tools.run_open(tool, call.arguments or {}, self._requester)
+            if result.success:
+                entry.error = None
+        self._host.models.record_tool_call(tool.name, success=result.success)
         content = [types.TextContent(text=result.text), *_media(result.items)]
         return types.CallToolResult(content=content, is_error=not result.success)
 

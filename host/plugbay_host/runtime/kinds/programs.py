@@ -27,6 +27,7 @@ from plugbay_runner.sandbox import Policy
 from plugbay_runner.start import Order
 
 _EXIT_GRACE = 3.0
+_TERM_GRACE = 1.0
 _NONE: Mapping[str, str] = MappingProxyType({})
 _PYTHON = ("python", "python3")
 # The host's interpreter, which the environment was built for, but without the host's packages.
@@ -76,8 +77,8 @@ class Programs:
     ) -> AsyncIterator[Running]:
         """A program beside the generation's runner. If it exits, the block is ended by a PlugbayError.
 
-        When the block is done, the program's input closes and it has a moment to exit. If the block fails
-        or is cancelled, it is killed.
+        When the block is done, the program's input closes. If it stays, it gets SIGTERM and then SIGKILL,
+        as MCP asks of a client. If the block fails or is cancelled, it is killed at once.
         """
         with ExitStack() as ours:
             with ExitStack() as theirs:
@@ -87,6 +88,7 @@ class Programs:
             assert process.pid is not None
             self.generation.other_pids.add(process.pid)
             ours.callback(self.generation.other_pids.discard, process.pid)
+            running = Running(wire, process.pid)
             exited = asyncio.create_task(process.wait())
 
             async def watch() -> None:
@@ -95,10 +97,13 @@ class Programs:
             try:
                 async with anyio.create_task_group() as watching:
                     watching.start_soon(watch)
-                    yield Running(wire, process.pid)
+                    yield running
                     watching.cancel_scope.cancel()
                 wire.shutdown(socket.SHUT_WR)
                 await asyncio.wait([exited], timeout=_EXIT_GRACE)
+                if not exited.done():
+                    running.terminate()
+                    await asyncio.wait([exited], timeout=_TERM_GRACE)
             finally:
                 process.kill()
                 with anyio.CancelScope(shield=True):
