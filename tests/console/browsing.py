@@ -103,3 +103,8 @@ def chromium():
 
 def login_link(daemon):
     return next(word for word in daemon("login").stdout.split() if "#login=" in word)
+
+
+def next_overview(page):
+    """Have the console fetch the overview now, and return once it has taken it in."""
+    page.evaluate("import('/console/core/live.js').then((live) => live.refresh())")

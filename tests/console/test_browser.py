@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 from command_line import copy_examples, running
-from console.browsing import MARKUP, chromium, login_link, write_market, write_weather
+from console.browsing import MARKUP, chromium, login_link, next_overview, write_market, write_weather
 from kit import Plugins, manifest
 
 expect.set_options(timeout=30_000)
@@ -68,7 +68,10 @@ def page(visitor, daemon):
 
 
 def press(place, name):
-    place.get_by_role("button", name=name, exact=True).click()
+    """A busy button ignores clicks, and the page may show its result before it is free again."""
+    button = place.get_by_role("button", name=name, exact=True)
+    expect(button).not_to_have_attribute("aria-busy", "true")
+    button.click()
 
 
 def follow(place, name):
@@ -306,6 +309,20 @@ def test_an_outage_is_shown_and_updates_keep_the_focus(page):
     page.evaluate(come_back)
     expect(page.get_by_text("does not answer")).to_be_hidden()
     expect(link).to_be_focused()
+
+
+def test_a_slow_answer_is_waited_for_and_not_asked_for_again(page):
+    follow(page, "Settings")
+    expect(page.get_by_role("button", name="Create token")).to_be_visible()
+    held = []
+    page.route("**/tokens", lambda route: held.append(route))
+    while not held:
+        next_overview(page)
+    for _ in range(3):
+        next_overview(page)
+    (slow,) = held
+    slow.fulfill(json=[{"name": "late", "scope": "mcp", "created_at": 0}])
+    expect(page.get_by_role("listitem").filter(has_text="late")).to_be_visible()
 
 
 def test_every_page_fits_a_phone_in_chinese_and_in_the_dark(page):

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from command_line import running
-from console.browsing import MARKUP, chromium, login_link, write_market
+from console.browsing import MARKUP, chromium, login_link, next_overview, write_market
 from declarative.writing import flows, put
 from install.conftest import ID, Releases
 from kit import Plugins, manifest
@@ -55,16 +55,11 @@ def test_a_run_shows_each_step_and_why_it_failed(page):
 
 
 def test_pages_are_not_listed_again_while_nothing_changes(page):
-    def next_poll():
-        with page.expect_response("**/overview") as answer:
-            page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
-        answer.value.finished()
-
     page.goto("/#/settings")
     for _ in range(3):
-        next_poll()
+        next_overview(page)
     asked = []
     page.on("request", lambda request: asked.append(request.url))
     for _ in range(5):
-        next_poll()
+        next_overview(page)
     assert sum(url.endswith("/pages") for url in asked) <= 1

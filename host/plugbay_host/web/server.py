@@ -17,6 +17,9 @@ from plugbay_host.web.app import create_app
 from plugbay_host.web.credentials import Credentials
 
 GRACE_SECONDS = 5
+# Longer than clients keep an idle connection: 5 s in httpx, 60 s in nginx. A request on one that is just
+# being closed is lost.
+KEEP_ALIVE_SECONDS = 75
 
 
 class _Server(uvicorn.Server):
@@ -52,6 +55,7 @@ async def serving(
         access_log=False,
         proxy_headers=False,
         server_header=False,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=GRACE_SECONDS,
     )
     server = _Server(config)

@@ -66,5 +66,11 @@ function patch(old, fresh) {
   return old;
 }
 
+export function saveAs(name, blob) {
+  const href = URL.createObjectURL(blob);
+  h("a", { href, download: name }).click();
+  URL.revokeObjectURL(href);
+}
+
 let ids = 0;
 export const newId = () => `id${++ids}`;

@@ -12,9 +12,10 @@ export const count = orNone(whole.format);
 export const rate = orNone((value) => `${short.format(value)}/s`);
 export const percent = orNone((value) => `${value.toFixed(1)}%`);
 
-export const bytes = orNone((value) =>
-  value < 1000 * 2 ** 20 ? `${short.format(value / 2 ** 20)} MiB` : `${short.format(value / 2 ** 30)} GiB`,
-);
+export const bytes = orNone((value) => {
+  const step = [0, 1, 2].find((each) => value < 1000 * 1024 ** each) ?? 3;
+  return `${short.format(value / 1024 ** step)} ${["B", "KiB", "MiB", "GiB"][step]}`;
+});
 
 export const milliseconds = orNone((value) =>
   value < 1000 ? `${short.format(value.toFixed(2))} ms` : `${short.format(value / 1000)} s`,

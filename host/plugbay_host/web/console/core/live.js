@@ -7,13 +7,14 @@ const INTERVAL_MS = 2000;
 const updates = new EventTarget();
 let latest = null;
 let asked = 0;
+let answered = 0;
 
 /** Fetch it now, as after a change. An answer that a later one has overtaken is dropped. */
 export async function refresh() {
   const turn = ++asked;
   const overview = await api.get("/overview");
-  if (turn !== asked) return;
-  latest = overview;
+  if (turn < answered) return;
+  [latest, answered] = [overview, turn];
   updates.dispatchEvent(new Event("overview"));
 }
 
@@ -42,24 +43,33 @@ export const byRevision = (overview) => overview?.revision;
 
 /**
  * Calls `draw` with what `route` answers, now and whenever that has changed. Only the first try can reject.
- * It asks again whenever `stampOf(overview)` is new, which by default is with every overview.
+ * It asks again whenever `stampOf(overview)` is new, which by default is with every overview. A slow answer is
+ * waited for, so that requests never pile up.
  */
 export async function poll(route, signal, draw, stampOf = (overview) => overview) {
   let seen;
   let stamp;
-  let turns = 0;
+  let isAsking = false;
+
   async function ask() {
-    const turn = ++turns;
     const askedAt = stampOf(latest);
     const answer = await api.get(route, signal);
-    if (turn !== turns) return;
-    stamp = askedAt;
     const text = JSON.stringify(answer);
-    if (text === seen) return;
-    seen = text;
-    await draw(answer);
+    if (text !== seen) await draw(answer);
+    [seen, stamp] = [text, askedAt];
   }
+
+  async function catchUp() {
+    if (isAsking) return;
+    isAsking = true;
+    try {
+      while (stampOf(latest) !== stamp) await ask();
+    } catch {
+      // The shell tells of an outage, and the next overview brings another try.
+    }
+    isAsking = false;
+  }
+
   await ask();
-  const known = latest;
-  watch(signal, (overview) => overview !== known && stampOf(overview) !== stamp && ask().catch(() => {}));
+  watch(signal, catchUp);
 }

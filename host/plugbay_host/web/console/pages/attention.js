@@ -56,10 +56,9 @@ export function confirmations(signal) {
   const node = h("div", { class: "stack", "aria-live": "polite" });
   watch(signal, async (overview) => {
     if (!overview.confirmations) return morph(node);
-    const text = await request("GET", "/confirmations", undefined, signal).then(
-      (answer) => answer.text(),
-      () => null,
-    );
+    const text = await request("GET", "/confirmations", undefined, signal)
+      .then((answer) => answer.text())
+      .catch(() => null);
     if (text) morph(node, parseExactly(text).map(confirmation));
   });
   return node;

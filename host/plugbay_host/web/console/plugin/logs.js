@@ -1,7 +1,7 @@
 // A plugin's log, live. It follows the end unless the operator has scrolled up.
 
 import { path, stream } from "../core/api.js";
-import { fill, h } from "../core/dom.js";
+import { fill, h, saveAs } from "../core/dom.js";
 import { clock, matches } from "../core/format.js";
 import { t } from "../core/i18n.js";
 import { button, empty, panel, searchBox, select } from "../ui/widgets.js";
@@ -59,9 +59,7 @@ export function logsTab({ root, signal, id }) {
     const text = entries
       .filter(isWanted)
       .map((entry) => `${entry.time} ${entry.level} #${entry.generation} ${entry.event}\n`);
-    const href = URL.createObjectURL(new Blob(text));
-    h("a", { href, download: `${id}.log` }).click();
-    URL.revokeObjectURL(href);
+    saveAs(`${id}.log`, new Blob(text));
   }
 
   fill(root, panel(t("Logs"), lines, search, level, button(t("Download"), download, { icon: "download" })));

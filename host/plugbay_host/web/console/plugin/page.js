@@ -20,7 +20,7 @@ export async function pluginPage({ root, signal, args: [id] }) {
   let plugin;
   let tab = new AbortController();
 
-  const currentTab = () => tabsOf(plugin, about).find((each) => each.path === (currentPath()[2] ?? ""));
+  const currentTab = () => tabsOf(about).find((each) => each.path === (currentPath()[2] ?? ""));
 
   function draw() {
     const { status } = plugin;
@@ -41,7 +41,7 @@ export async function pluginPage({ root, signal, args: [id] }) {
       status.state === "disabled" && status.error && notice("info", status.error),
     );
     const current = currentTab()?.path;
-    const links = tabsOf(plugin, about).map(({ path, title }) =>
+    const links = tabsOf(about).map(({ path, title }) =>
       h("a", { key: path, href: pluginLink(id, path), "aria-current": path === current && "page" }, title),
     );
     morph(nav, links);

@@ -13,10 +13,10 @@ import { toolsTab } from "./tools.js";
 import { workflowsTab } from "./workflows.js";
 
 /**
- * Called with the plugin's row of the overview and its `/about`, whenever those change.
+ * Called with the plugin's `/about`, whenever that changes.
  * `show({root, signal, id, args})` fills `root`, and `signal` aborts when the tab is left.
  */
-export function tabsOf(_plugin, about) {
+export function tabsOf(about) {
   return [
     { path: "", title: t("Summary"), show: summaryTab },
     { path: "config", title: t("Config"), show: configTab },

@@ -1,8 +1,8 @@
 // The files that a plugin has left for the operator.
 
 import { api, path, request } from "../core/api.js";
-import { h, morph } from "../core/dom.js";
-import { count, matches, moment } from "../core/format.js";
+import { h, morph, saveAs } from "../core/dom.js";
+import { bytes, count, matches, moment } from "../core/format.js";
 import { t } from "../core/i18n.js";
 import { poll, refresh } from "../core/live.js";
 import { ask } from "../ui/dialogs.js";
@@ -10,17 +10,11 @@ import { badge, button, controls, empty, iconButton, notice, padded, panel, sear
 
 const AT_A_TIME = 50;
 
-function size(bytes) {
-  const step = Math.min(3, Math.floor(Math.log2(bytes || 1) / 10));
-  return `${+(bytes / 1024 ** step).toFixed(1)} ${["B", "KiB", "MiB", "GiB"][step]}`;
-}
-
 export async function download(plugin, file) {
   // The browser would resolve these, and ask for another route with the operator's token.
   if (["", ".", ".."].includes(file)) throw new Error(`There is no artifact '${file}'.`);
-  const href = URL.createObjectURL(await (await request("GET", path`/plugins/${plugin}/artifacts/${file}`)).blob());
-  h("a", { href, download: file.split("/").pop() }).click();
-  URL.revokeObjectURL(href);
+  const answer = await request("GET", path`/plugins/${plugin}/artifacts/${file}`);
+  saveAs(file.split("/").pop(), await answer.blob());
 }
 
 export function artifactsTab({ root, signal, id }) {
@@ -34,7 +28,7 @@ export function artifactsTab({ root, signal, id }) {
   }
 
   function row(each) {
-    const words = h("div", {}, h("strong", {}, each.path), subline(`${size(each.size)} · ${moment(each.modified)}`));
+    const words = h("div", {}, h("strong", {}, each.path), subline(`${bytes(each.size)} · ${moment(each.modified)}`));
     const get =
       each.size > listing.max_file_bytes
         ? badge(t("Too large to download"), "warn")
