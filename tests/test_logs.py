@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from plugbay_host.audit import Audit, AuditEntry
+from plugbay_host.home import Home
 from plugbay_host.logs import PluginLogs
 from plugbay_host.logs.plugin_logs import FOLLOW_BACKLOG, MAX_ENTRY_CHARACTERS
 
@@ -82,6 +84,14 @@ def test_half_a_line_costs_only_itself(logs, tmp_path):
     (tmp_path / "logs" / "a.jsonl").write_text('{"time": "20')
     logs.write("a", 1, "info", "stdout", "whole")
     assert texts(logs.tail("a", 5)) == ["whole"]
+
+
+def test_half_a_line_of_the_audit_log_costs_only_itself(tmp_path):
+    home = Home(tmp_path)
+    home.state.mkdir()
+    (home.state / "audit.jsonl").write_text('{"via": "c')
+    Audit(home).record(AuditEntry("cli", "someone", "reload"))
+    assert [entry.action for entry in Audit(home).latest(5)] == ["reload"]
 
 
 async def test_a_follower_gets_later_entries_up_to_its_backlog(logs):

@@ -1,17 +1,17 @@
 """Who changed what. It is a file, so that commands can add to it and read it without a daemon."""
 
-import json
 import os
 import pwd
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from itertools import islice
 from typing import Final, Literal, NamedTuple
 
 from plugbay_host.home import Home
+from plugbay_host.json_lines import line_of, open_to_add, read_backwards
 
 MAX_FILE_BYTES: Final = 4 * 2**20
 _MAX_TEXT: Final = 500
@@ -71,9 +71,8 @@ class Audit:
             for key, value in asdict(entry).items()
         }
         try:
-            self._path.parent.mkdir(mode=0o700, exist_ok=True)
-            with open(self._path, "a", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                file.write(json.dumps(fields) + "\n")
+            with open_to_add(self._path) as file:
+                file.write(line_of(fields))
                 if file.tell() > MAX_FILE_BYTES:
                     self._path.replace(self._older)
         except OSError as error:
@@ -86,16 +85,8 @@ class Audit:
         self, count: int, *, plugin: str | None = None, before: float | None = None
     ) -> list[AuditEntry]:
         """Newest first."""
+        entries = (AuditEntry(**fields) for fields in read_backwards(self._path, self._older))
         wanted = (
-            entry
-            for entry in self._read_backwards()
-            if plugin in (None, entry.plugin) and (before is None or entry.time < before)
+            it for it in entries if plugin in (None, it.plugin) and (before is None or it.time < before)
         )
         return list(islice(wanted, count))
-
-    def _read_backwards(self) -> Iterator[AuditEntry]:
-        for path in (self._path, self._older):
-            with suppress(FileNotFoundError):
-                for line in reversed(path.read_bytes().splitlines()):
-                    with suppress(ValueError, TypeError):  # A line that a full disk cut short.
-                        yield AuditEntry(**json.loads(line))

@@ -1,10 +1,8 @@
 """Each plugin's log: a size-rotated file of JSON lines that can be read back and followed."""
 
-import json
 import logging
-import os
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from io import FileIO
 from itertools import chain, islice
@@ -15,6 +13,7 @@ from urllib.parse import quote
 import anyio
 from anyio.streams.memory import MemoryObjectSendStream
 
+from plugbay_host.json_lines import line_of, open_to_add, read_backwards
 from plugbay_host.logs.output import get_logger, timestamp
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
@@ -72,8 +71,7 @@ class PluginLogs:
 
     def tail(self, plugin_id: str, count: int) -> list[LogEntry]:
         """The last `count` entries, oldest first."""
-        newest_first = chain.from_iterable(map(_read_backwards, self._paths(plugin_id)))
-        return list(islice(newest_first, count))[::-1]
+        return list(islice(read_backwards(*self._paths(plugin_id)), count))[::-1]
 
     @asynccontextmanager
     async def follow(self, plugin_id: str) -> AsyncIterator[AsyncIterator[LogEntry]]:
@@ -105,10 +103,10 @@ class PluginLogs:
 
     def _keep(self, entry: LogEntry) -> None:
         plugin_id = entry["plugin"]
-        line = json.dumps(entry, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
         try:
-            file = self._files.get(plugin_id) or self._open(plugin_id)
-            file.write(line)
+            if (file := self._files.get(plugin_id)) is None:
+                file = self._files[plugin_id] = open_to_add(self._paths(plugin_id)[0])
+            file.write(line_of(entry))
             if file.tell() >= self._own_file_bytes.get(plugin_id, self._max_file_bytes):
                 self._close_file(plugin_id)
                 Path.replace(*self._paths(plugin_id))
@@ -120,22 +118,7 @@ class PluginLogs:
         else:
             self._unwritable.discard(plugin_id)
 
-    def _open(self, plugin_id: str) -> FileIO:
-        self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-        file = self._files[plugin_id] = FileIO(self._paths(plugin_id)[0], "a+")
-        # A full disk can leave half a line, which must not swallow the next entry.
-        if file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n":
-            file.write(b"\n")
-        return file
-
     def _close_file(self, plugin_id: str) -> None:
         if file := self._files.pop(plugin_id, None):
             with suppress(OSError):
                 file.close()
-
-
-def _read_backwards(path: Path) -> Iterator[LogEntry]:
-    with suppress(FileNotFoundError):
-        for line in reversed(path.read_bytes().splitlines()):
-            with suppress(ValueError):
-                yield json.loads(line)

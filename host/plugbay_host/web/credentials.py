@@ -3,7 +3,6 @@
 There are no cookies: browsers send those to every port of a host, and plugins can listen on loopback.
 """
 
-import hashlib
 import secrets
 import time
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from plugbay_host.audit import Actor, local_user
 from plugbay_host.errors import PlugbayError
 from plugbay_host.files import write_atomically
 from plugbay_host.home import Home
+from plugbay_host.web.tickets import Issued, Tickets, digest_of
 
 LOGIN_SECONDS: Final = 600
 SESSION_SECONDS: Final = 12 * 3600
@@ -37,34 +37,7 @@ class NamedToken:
     created_at: float
 
 
-@dataclass(frozen=True, slots=True)
-class Issued:
-    """The secret is shown this once."""
-
-    token: str
-    expires_at: float | None
-
-
 _SAVED: Final = TypeAdapter(dict[str, NamedToken])
-
-
-class _Expiring:
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
-        self._ends: dict[str, float] = {}
-
-    def __contains__(self, digest: str) -> bool:
-        return time.time() < self._ends.get(digest, 0)
-
-    def issue(self) -> Issued:
-        if len(self._ends) >= MAX_OF_A_KIND:
-            del self._ends[next(iter(self._ends))]
-        token = secrets.token_urlsafe(32)
-        self._ends[_digest(token)] = end = time.time() + self._seconds
-        return Issued(token, end)
-
-    def take(self, token: str) -> bool:
-        return time.time() < self._ends.pop(_digest(token), 0)
 
 
 class Credentials:
@@ -73,8 +46,8 @@ class Credentials:
     def __init__(self, home: Home) -> None:
         self.daemon_token = secrets.token_urlsafe(32)
         self._user = local_user()
-        self._codes = _Expiring(LOGIN_SECONDS)
-        self._sessions = _Expiring(SESSION_SECONDS)
+        self._codes = Tickets[bool](LOGIN_SECONDS, MAX_OF_A_KIND)
+        self._sessions = Tickets[bool](SESSION_SECONDS, MAX_OF_A_KIND)
         self._path = home.state / "tokens.json"
         try:
             self._named = _SAVED.validate_json(self._path.read_bytes()) if self._path.exists() else {}
@@ -82,10 +55,10 @@ class Credentials:
             raise PlugbayError(f"{self._path}: is damaged. Delete it, then add the tokens again.") from None
 
     def identify(self, token: str, *, is_command: bool) -> Caller | None:
-        digest = _digest(token)
-        if digest == _digest(self.daemon_token):
+        digest = digest_of(token)
+        if digest == digest_of(self.daemon_token):
             return Caller(Actor("cli" if is_command else "api", self._user))
-        if digest in self._sessions:
+        if self._sessions.get(token):
             return Caller(Actor("console", f"session {digest[:6]}"))
         if named := self._named.get(digest):
             return Caller(Actor("api", named.name), named.scope)
@@ -93,10 +66,10 @@ class Credentials:
 
     def login_link(self, url: str) -> str:
         """The code is in the fragment, which browsers send to no server."""
-        return f"{url}/#login={self._codes.issue().token}"
+        return f"{url}/#login={self._codes.issue(True).token}"
 
     def log_in(self, code: str) -> Issued | None:
-        return self._sessions.issue() if self._codes.take(code) else None
+        return self._sessions.issue(True) if self._codes.take(code) else None
 
     def log_out(self, token: str) -> None:
         self._sessions.take(token)
@@ -110,7 +83,7 @@ class Credentials:
         if len(self._named) >= MAX_OF_A_KIND:
             raise PlugbayError(f"There are {MAX_OF_A_KIND} tokens already. Remove one.")
         token = f"plugbay_{scope}_{secrets.token_urlsafe(32)}"
-        self._save(self._named | {_digest(token): NamedToken(name, scope, time.time())})
+        self._save(self._named | {digest_of(token): NamedToken(name, scope, time.time())})
         return Issued(token, None)
 
     def remove(self, name: str) -> None:
@@ -122,7 +95,3 @@ class Credentials:
     def _save(self, named: dict[str, NamedToken]) -> None:
         write_atomically(self._path, _SAVED.dump_json(named, indent=2), 0o600)
         self._named = named
-
-
-def _digest(token: str) -> str:
-    return hashlib.sha256(token.encode(errors="replace")).hexdigest()

@@ -8,10 +8,11 @@ from pydantic import BaseModel, Field
 
 from plugbay_host.audit import Via
 from plugbay_host.web.auditing import Audited
-from plugbay_host.web.credentials import Issued, NamedToken, Scope
+from plugbay_host.web.credentials import NamedToken, Scope
 from plugbay_host.web.dependencies import KnownCaller, OwnCredentials
 from plugbay_host.web.guard import bearer
 from plugbay_host.web.responses import Empty, Json
+from plugbay_host.web.tickets import Issued
 
 router = APIRouter(tags=["login"])
 

@@ -4,8 +4,6 @@ A frame's id is in the page's URL, so the page knows it. By itself it opens only
 A bridge call also needs the token of whoever opened the frame, which only the console has.
 """
 
-import secrets
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Final
@@ -21,6 +19,7 @@ from plugbay_host.web.credentials import SESSION_SECONDS
 from plugbay_host.web.dependencies import KnownCaller, KnownPlugin, RunningHost
 from plugbay_host.web.plugins import Returned, require_sendable
 from plugbay_host.web.responses import Empty, Json
+from plugbay_host.web.tickets import Tickets
 
 MAX_FRAMES: Final = 200
 _KIT: Final = {path.name: path for path in (Path(__file__).parent / "page_kit").iterdir()}
@@ -31,25 +30,14 @@ router = APIRouter(tags=["pages"])
 files = APIRouter(prefix="/pages", include_in_schema=False)
 
 
-class Frames:
+class Frames(Tickets[Frame]):
     def __init__(self) -> None:
-        self._open: dict[str, tuple[Frame, float]] = {}
-
-    def open(self, frame: Frame) -> str:
-        if len(self._open) >= MAX_FRAMES:
-            del self._open[next(iter(self._open))]
-        frame_id = secrets.token_urlsafe(32)
-        self._open[frame_id] = frame, time.time() + SESSION_SECONDS
-        return frame_id
+        super().__init__(SESSION_SECONDS, MAX_FRAMES)
 
     def find(self, frame_id: str) -> Frame:
-        frame, end = self._open.get(frame_id, (None, 0))
-        if frame is None or end < time.time():
+        if (frame := self.get(frame_id)) is None:
             raise NoSuchPage("This page has been closed. Open it again from the console.")
         return frame
-
-    def close(self, frame_id: str) -> None:
-        del self._open[frame_id]
 
 
 async def _frames(request: Request) -> Frames:
@@ -108,7 +96,7 @@ async def open_frame(
 ) -> Json:
     """`url` is for a sandboxed iframe, and works until the frame is closed or for 12 hours."""
     found = await host.surface.pages.get(plugin, page)
-    frame_id = frames.open(Frame(plugin, page, caller.actor))
+    frame_id = frames.issue(Frame(plugin, page, caller.actor)).token
     return Json(OpenedFrame(frame_id, f"{files.prefix}/{frame_id}/{quote(found.entry)}", found))
 
 
@@ -121,14 +109,14 @@ async def call_bridge(host: RunningHost, frame: OwnFrame, call: BridgeCall) -> J
 
 @router.delete("/frames/{frame_id}", response_model=Empty, dependencies=[Depends(_own_frame)])
 async def close_frame(frames: OpenFrames, frame_id: str) -> Json:
-    frames.close(frame_id)
+    frames.take(frame_id)
     return Json({})
 
 
 @files.get("/kit/{name}")
 def kit_file(name: str) -> Response:
     if (path := _KIT.get(name)) is None:
-        raise HTTPException(404, f"The kit has {' and '.join(sorted(_KIT))}.")
+        raise HTTPException(404, f"The kit has {', '.join(sorted(_KIT))}.")
     return Response(path.read_bytes(), headers=_FOR_ANY_ORIGIN, media_type=MEDIA_TYPES[path.suffix])
 
 
