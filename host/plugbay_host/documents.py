@@ -14,7 +14,7 @@ _ENDLESS_KEY = re.compile(
 )
 
 # What a Chinese input method or a word processor types, and what was meant.
-_PLAIN = dict(zip("“”‘’，＝【】［］＃\u3000\xa0", "\"\"'',=[][]#  ", strict=True))
+_PLAIN = dict(zip("“”‘’，：＝【】［］｛｝＃\u3000\xa0", "\"\"'',:=[][]{}#  ", strict=True))
 
 
 def decode(data: bytes, path: Path, failure: type[PlugbayError]) -> str:
@@ -36,20 +36,17 @@ def parse_toml(data: bytes, path: Path, failure: type[PlugbayError]) -> dict[str
     except ValueError as error:
         lines = text.split("\n")
         cause = str(error).replace("at end of document", f"at line {len(lines)}, column {len(lines[-1]) + 1}")
-        if stray := _stray_character(lines, cause):
-            plain = _PLAIN[stray]
-            raise failure(
-                f"{path}: {cause}. {stray!r} is not TOML's {plain!r}. Type the plain one."
-            ) from None
-        raise failure(
-            f'{path}: {cause}. Correct the TOML there: each key appears once, text goes in straight "quotes",'
-            " and text with backslashes in 'single quotes'."
-        ) from None
+        place = re.search(r"at line (\d+), column (\d+)", cause)
+        found = lines[int(place[1]) - 1][int(place[2]) - 1 :] if place else ""
+        fix = stray_character(found, "TOML") or (
+            'Correct the TOML there: each key appears once, text goes in straight "quotes", '
+            "and text with backslashes in 'single quotes'."
+        )
+        raise failure(f"{path}: {cause}. {fix}") from None
 
 
-def _stray_character(lines: list[str], cause: str) -> str | None:
-    if place := re.search(r"at line (\d+), column (\d+)", cause):
-        line, column = map(int, place.groups())
-        if (character := lines[line - 1][column - 1 : column]) in _PLAIN:
-            return character
+def stray_character(rest: str, language: str) -> str | None:
+    """The fix, if the text from a syntax error on starts with a look-alike of what was meant."""
+    if (stray := rest[:1]) in _PLAIN:
+        return f"{stray!r} is not {language}'s {_PLAIN[stray]!r}. Type the plain one."
     return None

@@ -9,6 +9,7 @@ import pytest
 from command_line import plugbay, write_plugin
 from plugbay_host.check import check_plugin
 from plugbay_host.home import Home, HomeUnavailable
+from plugbay_host.plugins.manifest import ManifestError, parse_manifest
 from plugbay_host.settings import SettingsError, load_settings
 
 ASCII = {"LC_ALL": "C", "PYTHONUTF8": "0"}
@@ -83,3 +84,9 @@ def test_a_slip_in_the_settings_is_named(tmp_path, text, advice):
     with pytest.raises(SettingsError) as raised:
         load_settings(Home(tmp_path))
     assert advice in str(raised.value)
+
+
+@pytest.mark.parametrize(("text", "plain"), [('{"id"： "a"}', ":"), ('{"id": "a"，"name": "b"}', ",")])
+def test_a_full_width_mark_in_a_manifest_is_named(tmp_path, text, plain):
+    with pytest.raises(ManifestError, match=f"is not JSON's '{plain}'"):
+        parse_manifest(text.encode(), tmp_path)

@@ -13,7 +13,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 from pydantic import ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from plugbay_host.documents import decode
+from plugbay_host.documents import decode, stray_character
 from plugbay_host.errors import PlugbayError
 from plugbay_host.files import UnreadableFile, read_file
 from plugbay_host.plugins.json_object import JsonObject, unknown_key, unknown_keys
@@ -209,9 +209,11 @@ def parse_json(data: bytes, path: Path) -> dict[str, Any]:
     except json.JSONDecodeError as error:
         # The id usually survives a slip elsewhere, and the operator knows the plugin by it.
         head = re.search(rf'"id"\s*:\s*"({_ID.pattern})"', text.partition('"dependencies"')[0])
+        fix = stray_character(text[error.pos :], "JSON") or (
+            "Correct the JSON there: it allows only double quotes, and no comments or trailing commas."
+        )
         raise ManifestError(
-            f"{path}: {error.msg} (at line {error.lineno}, column {error.colno}). "
-            "Correct the JSON there: it allows only double quotes, and no comments or trailing commas.",
+            f"{path}: {error.msg} (at line {error.lineno}, column {error.colno}). {fix}",
             head[1] if head else None,
         ) from None
     except (RecursionError, ValueError):
