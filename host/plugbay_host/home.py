@@ -61,6 +61,13 @@ class Home:
     def temp_dir(self, plugin_id: str) -> Path:
         return self.root / "temp" / "plugins" / plugin_id
 
+    def require_folder(self) -> None:
+        """A mistyped --home must not quietly become a new home."""
+        if not self.root.is_dir():
+            raise HomeUnavailable(
+                f"{self.root}: there is no such folder. Create it; an empty one is a valid home."
+            )
+
     @contextmanager
     def lock(self) -> Iterator[None]:
         """Be this home's only host. The kernel frees the lock however the process ends."""

@@ -15,6 +15,7 @@ def test_without_a_daemon(plugins, releases):
     home, folder = plugins.home, plugins.folder(ID)
     plugins.write("bystander", top="Path(__file__).with_name('ran').touch()")
     url, commit = releases.commit("1.0")
+    assert "no such folder" in plugbay(home / "typo", "install", url, "--yes", status=1).stderr
     refused = plugbay(home, "install", url, status=1)
     assert "--yes" in refused.stderr and commit in refused.stdout and "send.text" in refused.stdout
     assert not folder.exists()

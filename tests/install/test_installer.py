@@ -12,6 +12,7 @@ import pytest
 from kit import eventually, is_alive
 from plugbay_host.errors import PlugbayError
 from plugbay_host.plugins.config_file import ConfigFile
+from plugbay_host.plugins.environments import index_settings
 from plugbay_host.plugins.install.sources import parse_source
 
 ID = "acme.notes"
@@ -193,6 +194,15 @@ async def test_packages_that_cannot_be_had_leave_the_home_as_it_was(start, plugi
     with pytest.raises(PlugbayError, match="acme-absent"):
         await install(host, releases.zip("2.0", files={"requirements.txt": "acme-absent"}))
     assert (contents(plugins.home / "plugins"), list(host.status()), standing(host)) == before
+
+
+async def test_pips_no_index_is_named_as_the_cause(start, releases, install, monkeypatch):
+    for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_CONFIG_FILE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(index_settings, "_uv_settings_files", list)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    with pytest.raises(PlugbayError, match="no-index is on"):
+        await install(await start(), releases.zip("1.0", files={"requirements.txt": "acme-absent"}))
 
 
 async def test_no_planted_link_is_followed(start, plugins, releases, install, tmp_path):

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 import tomllib
@@ -19,7 +20,7 @@ KINDS = [kind.value for kind in Kind]
 @pytest.mark.parametrize("kind", KINDS)
 async def test_a_scaffold_has_no_problem(kind, tmp_path):
     folder = tmp_path / "我的 Plugin"
-    assert write_scaffold(folder, kind) == "local.plugin"
+    assert re.fullmatch(r"local\.plugin_[0-9a-f]{8}", write_scaffold(folder, kind))
     assert (await check_plugin(folder)).problems == []
     manifest = json.loads((folder / "_manifest.json").read_bytes())
     Draft202012Validator(json.loads((folder / manifest["$schema"]).read_bytes())).validate(manifest)
@@ -66,3 +67,7 @@ def test_the_shell_completes_commands_and_plugin_ids(tmp_path, words, offered):
     write_scaffold(tmp_path / "plugins" / "one", "command")
     typed = {"COMP_WORDS": f"plugbay {words}", "COMP_CWORD": str(len(words.split()))}
     assert plugbay(tmp_path, env={"_PLUGBAY_COMPLETE": "complete_bash", **typed}).stdout.split() == [offered]
+
+
+def test_chinese_names_get_ids_of_their_own(tmp_path):
+    assert write_scaffold(tmp_path / "汇率", "tool") != write_scaffold(tmp_path / "天气", "tool")

@@ -9,7 +9,6 @@ from plugbay_host.cli.client import Client
 from plugbay_host.cli.options import HERE, HomeOption, JsonOption
 from plugbay_host.cli.output import print_json, print_problem, print_table, print_text
 from plugbay_host.cli.worker import InsecureOption, checked_nats
-from plugbay_host.errors import PlugbayError
 from plugbay_host.home import Home
 
 DEFAULT_PORT = 7529
@@ -42,11 +41,10 @@ def run(
     from plugbay_host.cli.serve import serve
     from plugbay_host.logs import configure_logging
 
-    if not (root := Home(home).root).is_dir():
-        raise PlugbayError(f"{root}: there is no such folder. Create it; an empty one is a valid home.")
+    (place := Home(home)).require_folder()
     configure_logging(json=log_format is LogFormat.json, level=log_level or ("warning" if chat else "info"))
     cluster = {key: value for key, value in (("nats", nats), ("insecure", insecure)) if value}
-    raise typer.Exit(serve(root, port, chat=chat, cluster=cluster))
+    raise typer.Exit(serve(place.root, port, chat=chat, cluster=cluster))
 
 
 @commands.command()

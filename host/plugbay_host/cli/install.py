@@ -147,6 +147,7 @@ def _install(
     from plugbay_host.plugins.install.staging import Staging
     from plugbay_host.settings import load_settings
 
+    home.require_folder()
     installing.settle(home)
     staging = Staging(home, load_settings(home))
     source = staging.source_of(upgrading or "", ref) if text is None else parse_source(text, ref)

@@ -1,7 +1,9 @@
 """`plugbay new`. Each folder here is a real plugin, so the linters and type checkers cover it."""
 
 import json
+import os
 import re
+import zlib
 from pathlib import Path
 from typing import Any, Final
 
@@ -26,6 +28,8 @@ def write_scaffold(folder: Path, kind: str, plugin_id: str | None = None) -> str
     """Returns the plugin's id. No existing file is ever replaced."""
     name = folder.resolve().name
     slug = re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")[:100] or "plugin"
+    if not name.isascii():  # Otherwise all Chinese names would share one id, and one zip.
+        slug += f"_{zlib.crc32(os.fsencode(name)):08x}"
     manifest = {
         "$schema": f"./{_SCHEMA_NAME}",
         "manifest_version": 2,
