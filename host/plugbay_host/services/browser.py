@@ -21,7 +21,14 @@ from plugbay_host.settings.services import RenderSettings
 if TYPE_CHECKING:
     from playwright import async_api as playwright
 
-_PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "microsoft-edge")
+_PROGRAMS = (
+    "chromium-headless-shell",  # The quickest: it builds no browser window around each page.
+    "chromium",
+    "chromium-browser",
+    "google-chrome",
+    "google-chrome-stable",
+    "microsoft-edge",
+)
 _FLAGS = (
     # No name or address resolves, and everything is sent to a proxy that does not resolve either.
     "--host-resolver-rules=MAP * ~NOTFOUND",
@@ -129,7 +136,7 @@ class Browser:
             return found
         raise PlugbayError(
             f"Rendering needs Chromium, and there is no program {names[0]!r}. "
-            "Install it (apt install chromium), or set render.chromium in plugbay.toml to its path."
+            "Install it (apt install chromium-headless-shell), or set render.chromium in plugbay.toml to its path."
         )
 
     async def _stop(self) -> None:
