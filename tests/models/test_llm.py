@@ -5,6 +5,7 @@ import sys
 import tomllib
 from datetime import datetime
 
+import anyio
 import pytest
 
 from kit import eventually, log_text
@@ -183,6 +184,29 @@ async def test_the_key_goes_to_its_endpoint_only(start, plugins, server, ask, mo
     assert server.requests[0]["headers"]["Authorization"] == f"Bearer {KEY}"
     assert "foreign" not in str(list(server.requests[0]["headers"].values()))
     assert KEY[:9] not in json.dumps(answers) + log_text(host, "t.user") + "".join(capfd.readouterr())
+
+
+async def test_a_proxy_that_cannot_be_used_is_named(start, plugins, server, ask, monkeypatch):
+    plugins.settings(server.settings(base_url=server.url.replace("127.0.0.1", "127.0.0.2")))
+    host = await start()
+    monkeypatch.setenv("all_proxy", "socks://127.0.0.1:1")
+    monkeypatch.setenv("no_proxy", "localhost")
+    assert "the proxy in ALL_PROXY" in (await ask(host, "llm.generate('hi')"))["error"]
+
+
+async def test_a_callers_deadline_ends_its_batches(start, plugins, server):
+    plugins.settings(server.settings())
+    models, server.scripted_embeddings = (await start()).models, True
+    server.hang().hang()
+
+    async def expire(scope):
+        await server.received(2)
+        scope.deadline = anyio.current_time()
+
+    with pytest.raises(TimeoutError), anyio.fail_after(30) as scope:
+        expiring = asyncio.create_task(expire(scope))
+        await models.embed(["text"] * 20, charged_to="test")
+    await expiring
 
 
 async def test_without_a_model_the_error_holds_a_working_example(start, ask):

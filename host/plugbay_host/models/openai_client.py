@@ -157,16 +157,23 @@ def _open(target: Target) -> "AsyncOpenAI":
         if key:
             request.headers["Authorization"] = f"Bearer {key}"
 
+    try:
+        http_client = openai.DefaultAsyncHttpxClient(
+            event_hooks={"request": [sign], "response": [_forbid_useless_retry]},
+            follow_redirects=False,  # The key would go along.
+            trust_env=urlsplit(provider.base_url).hostname not in _LOOPBACK,  # No proxy for a local model.
+        )
+    except (ImportError, ValueError):  # The text may hold the proxy's password.
+        raise ModelFailed(
+            "the proxy in ALL_PROXY, HTTPS_PROXY or HTTP_PROXY cannot be used. "
+            "Give an http:// address, or a socks5:// one after `pip install socksio`"
+        ) from None
     return openai.AsyncOpenAI(
         base_url=provider.base_url,
         api_key="set when signing",
         max_retries=provider.retries,
         timeout=openai.Timeout(None, connect=_CONNECT_SECONDS),
-        http_client=openai.DefaultAsyncHttpxClient(
-            event_hooks={"request": [sign], "response": [_forbid_useless_retry]},
-            follow_redirects=False,  # The key would go along.
-            trust_env=urlsplit(provider.base_url).hostname not in _LOOPBACK,  # No proxy for a local model.
-        ),
+        http_client=http_client,
     )
 
 
