@@ -135,8 +135,8 @@ class Browser:
         if found := next(filter(None, map(shutil.which, names)), None):
             return found
         raise PlugbayError(
-            f"Rendering needs Chromium, and there is no program {names[0]!r}. "
-            "Install it (apt install chromium-headless-shell), or set render.chromium in plugbay.toml to its path."
+            f"Rendering needs Chromium, and there is no program {names[0]!r}. Install it "
+            "(apt install chromium-headless-shell), or set render.chromium in plugbay.toml to its path."
         )
 
     async def _stop(self) -> None:
