@@ -19,10 +19,9 @@ $(LIBRARIES)/.fetched: $(READY) Makefile
 $(LIBRARIES)/node_modules: | $(READY)
 	@npm install --silent --no-save --no-package-lock --prefix $(LIBRARIES) @msgpack/msgpack@3
 
-# The tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE, each would compile Plugbay anew.
+# The tests start hundreds of processes. Without cached bytecode, each would compile Plugbay anew.
 test: $(READY) $(LIBRARIES)/.fetched $(if $(shell command -v npm),$(LIBRARIES)/node_modules)
-	@$(BIN)/python -m compileall -q host runner sdk
-	$(BIN)/pytest --numprocesses $(WORKERS)
+	@PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses $(WORKERS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -73,9 +72,10 @@ lock: $(READY)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
 		pyproject.toml --output-file requirements.lock
 
+NEW_ENOUGH := import sys; sys.exit(sys.version_info < (3, 11) and "Plugbay needs Python 3.11 or newer. Name one: make PYTHON=python3.13")
 # Standard input is closed to these steps so that `echo /hello | make run` keeps its line.
 $(READY): pyproject.toml requirements.lock
 	@echo "Setting up $(VENV) ..." >&2
-	@test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV) </dev/null
+	@test -x $(BIN)/pip || { $(PYTHON) -c '$(NEW_ENOUGH)' && $(PYTHON) -m venv $(VENV); } </dev/null
 	@$(BIN)/pip install --quiet --constraint requirements.lock --editable ".[dev]" </dev/null >&2
 	@touch $@

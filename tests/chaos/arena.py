@@ -110,7 +110,7 @@ class Arena:
                     started.update(psutil.Process().children(recursive=True))
                     if self.outcome.rounds and monotonic() > end:
                         break
-                await self._take_stock()
+                await self._take_stock(settle=bool(seconds))
             self._running = False
         self._check_leftovers(started)
         return self.outcome
@@ -165,10 +165,11 @@ class Arena:
                 await self.host.reload(self._neighbour())
             self.outcome.reloads += 1
 
-    async def _take_stock(self):
+    async def _take_stock(self, *, settle):
         async with self.reloading:
             await eventually(lambda: all(len(self.host.fleet[each].runners) == 1 for each in self.subjects))
-            await asyncio.sleep(1.2)  # The wire keeps a large message's memory for a second.
+            if settle:  # A single round's memory is compared with nothing.
+                await asyncio.sleep(1.2)  # The wire keeps a large message's memory for a second.
             gc.collect()
             self.outcome.rounds.append((psutil.Process().memory_info().rss, psutil.Process().num_fds()))
         await asyncio.sleep(0.1)

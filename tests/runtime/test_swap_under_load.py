@@ -45,12 +45,13 @@ STATEFUL = {
     "restore": "self.count = int(Path('count').read_text()) if Path('count').exists() else 0",
     "save": "Path('count').write_text(str(self.count))",
 }
+HANG = {"on_load": "await asyncio.sleep(600)"}
 BREAKAGES = [
     {"at_import": "def broken(:"},
     {"at_import": "import a_module_that_is_absent"},
     {"size_type": "list", "size_default": "[]"},
     {"on_load": "raise RuntimeError('no luck')"},
-    {"on_load": "await asyncio.sleep(600)"},
+    HANG,
     {"on_load": "os._exit(3)"},
 ]
 
@@ -74,9 +75,8 @@ def marks(host, plugin_id):
 
 
 @pytest.mark.parametrize("way", ["overlap", "handover"])
-async def test_swaps_under_load_fail_no_call_and_repeat_none(plugins, way):
+async def test_swaps_under_load_fail_no_call_and_repeat_none(plugins, way, monkeypatch):
     stateful = way == "handover"
-    plugins.settings("runtime.swap_timeout = 0.4")
     write(plugins, 0, stateful=stateful)
     write(plugins, 0, stateful=False, plugin_id="acme.neighbour")
     calls = {ID: [], "acme.neighbour": []}
@@ -94,7 +94,9 @@ async def test_swaps_under_load_fail_no_call_and_repeat_none(plugins, way):
         pacer = asyncio.create_task(load(host))
         for version, breakage in zip(range(1, SWAPS // 2 + 1), itertools.cycle(BREAKAGES), strict=False):
             write(plugins, -version, stateful=stateful, **breakage)
-            with pytest.raises(ReloadFailed):
+            with pytest.raises(ReloadFailed), monkeypatch.context() as patch:
+                if breakage is HANG:  # A sound version keeps the whole deadline, however busy the machine.
+                    patch.setitem(vars(host.settings.runtime), "swap_timeout", 0.1)
                 await host.reload(ID)
             write(plugins, version, stateful=stateful)
             await host.reload(ID)
