@@ -1,4 +1,5 @@
 import signal
+from collections import Counter
 from contextlib import AsyncExitStack
 
 import psutil
@@ -14,6 +15,13 @@ def pytest_configure():
     for number in (signal.SIGHUP, signal.SIGINT):
         if signal.getsignal(number) is signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Each reason once, where `-rs` would repeat it for each test."""
+    skipped = terminalreporter.stats.get("skipped", [])
+    for reason, count in Counter(report.longrepr[2] for report in skipped).most_common():
+        terminalreporter.line(f"SKIPPED {count}: {reason.removeprefix('Skipped: ')}", yellow=True)
 
 
 @pytest.fixture

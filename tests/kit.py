@@ -35,7 +35,7 @@ _DEBIAN_PACKAGES = {
     "ip": "iproute2",
     "javac": "default-jdk-headless libmsgpack-java",
     "node": "npm",
-    "podman": "podman buildah netavark iptables runc",
+    **dict.fromkeys(["podman", "slirp4netns"], "podman buildah netavark runc slirp4netns uidmap"),
     "unshare": "util-linux",
 }
 

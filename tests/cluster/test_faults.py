@@ -198,6 +198,8 @@ async def test_a_partition(tmp_path, plugins, start, turnstile, request):
     """It runs again in a network namespace of its own, and gives the worker `a` a second one."""
     unshare = [need("unshare"), "--net"]
     if "PARTITIONED" not in os.environ:
+        need("nats-server")
+        need("openssl")
         unshare += [] if os.geteuid() == 0 else ["--map-root-user"]
         cable = [need("ip"), "link", "add", "near", "type", "veth", "peer", "name", "far"]
         if why := subprocess.run([*unshare, *cable], capture_output=True, text=True).stderr:

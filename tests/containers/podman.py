@@ -108,6 +108,13 @@ def set_up(root, patch):
         lacking(f"Podman cannot run: {error.stderr}")
 
 
+def need_limits():
+    if not {"cpu", "memory", "pids"} <= set(
+        json.loads(podman("info", "--format=json"))["host"]["cgroupControllers"]
+    ):
+        lacking("Podman cannot limit a container here. Without root, that needs delegated cgroup v2")
+
+
 def tear_down():
     store = Path(podman("info", "--format={{.Store.GraphRoot}}").strip())
     assert store.is_relative_to(Path(os.environ["CONTAINERS_CONF"]).parent), "It is the user's own store."

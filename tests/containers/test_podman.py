@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from command_line import plugbay, running
-from containers.podman import BASE, ID, containers, images, podman, the_container, write_example
+from containers.podman import BASE, ID, containers, images, need_limits, podman, the_container, write_example
 from kit import eventually, free_port, log_text
 from other_kinds import edit, install
 from plugbay_host import ReloadFailed
@@ -53,6 +53,7 @@ async def look(host):
 
 
 async def test_a_zip_installs_serves_reloads_and_is_removed(start, plugins, tmp_path):
+    need_limits()
     before = images()
     write_example(tmp_path / "我的 package" / "tally", artifacts={"maxFileBytes": 20})
     host = await start()
@@ -107,6 +108,7 @@ async def test_a_zip_installs_serves_reloads_and_is_removed(start, plugins, tmp_
 
 
 async def test_where_a_port_is_published_a_token_guards_it_or_the_operator_is_told(start, plugins, tmp_path):
+    need_limits()
     plugins.settings('containers.engine = "docker"')
     host = await start()
     await install(host, write_example(tmp_path / "tally"))
@@ -177,6 +179,7 @@ async def test_config_is_passed_as_variables_and_a_change_makes_a_new_container(
 
 
 async def test_it_gets_no_more_than_the_operator_allows(start, plugins, tmp_path, monkeypatch):
+    need_limits()
     monkeypatch.setenv("ftp_proxy", "http://proxy.invalid")
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     plugins.settings("[containers]\nmemory_mb = 100\npids = 50")
