@@ -77,14 +77,22 @@ def answer(request):
 
 
 class Handler(BaseHTTPRequestHandler):
+    session = 1
+
     def do_POST(self):
-        reply = answer(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.headers["Mcp-Session-Id"] not in (None, str(Handler.session)):
+            return self.send_error(404)
+        Handler.session += "forget" in (request.get("params", {}).get("arguments") or {})
+        reply = answer(request)
         body = json.dumps({"jsonrpc": "2.0", **reply}).encode() if reply else b""
         self.send_response(401 if self.headers["Authorization"] != "Bearer open" else 200 if reply else 202)
+        if request["method"] == "initialize":
+            self.send_header("Mcp-Session-Id", str(Handler.session))
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        self.wfile.write(body)
+        return self.wfile.write(body)
 
     def log_message(self, *_):
         pass

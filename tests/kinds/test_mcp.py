@@ -20,6 +20,7 @@ from plugbay_host.routing.tools import Requester
 SERVER = Path(__file__).with_name("mcp_server.py")
 STDIO = {"command": ["python", "mcp/server.py"]}
 OPEN = {"Authorization": "Bearer open"}
+OWN_HTTP = {"command": [*STDIO["command"], "${port}"], "url": "http://127.0.0.1:${port}/mcp", "headers": OPEN}
 OFFICIAL = """
 from mcp.server.mcpserver import Context, MCPServer
 
@@ -198,14 +199,32 @@ async def test_beside_code_with_a_setting_that_restarts_it(plugins, start):
 
 
 async def test_a_server_of_its_own_on_http(plugins, start):
-    command = ["python", "mcp/server.py", "${port}"]
-    folder = write(plugins, {"command": command, "url": "http://127.0.0.1:${port}/mcp", "headers": OPEN})
+    folder = write(plugins, OWN_HTTP)
     host = await start()
     old = (await seen(host))["pid"]
     edit(folder / "mcp/server.py", '"v1"', '"v2"')
     await host.reload("a")
     assert (await seen(host))["version"] == "v2"
     assert not is_alive(old)
+
+
+async def test_a_hung_server_on_http_is_replaced_though_it_never_ends_its_session(plugins, start):
+    server = write(plugins, OWN_HTTP) / "mcp" / "server.py"
+    edit(server, "ThreadingHTTPServer((", "__import__('socketserver').TCPServer((")
+    plugins.settings("[limits]\nblocked_warning = 0.5\nblocked_timeout = 1")
+    host = await start()
+    await asyncio.gather(host.fleet["a"].invoke("TOOL", "hang", {}, 0.3), return_exceptions=True)
+    await eventually(lambda: host.status()["a"].restarts)
+    assert "did not answer" in log_text(host, "a")
+
+
+async def test_a_session_that_the_server_has_forgotten_costs_no_call_and_no_restart(plugins, start):
+    write(plugins, OWN_HTTP)
+    host = await start()
+    before = await seen(host, forget=True)
+    counted = await asyncio.gather(*(host.call_tool("a", "count") for _ in range(3)))
+    assert sorted(each["content"] for each in counted) == ["1", "2", "3"]
+    assert ((await seen(host))["pid"], host.status()["a"].restarts) == (before["pid"], 0)
 
 
 async def test_a_remote_server_may_go_away_and_come_back(plugins, start):

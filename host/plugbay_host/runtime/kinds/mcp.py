@@ -120,7 +120,7 @@ class _Server:
             await asyncio.wait([self._connection])
 
     async def _connect(self) -> McpTools:
-        if self._tools and not self._tools.ended:
+        if self._tools and await self._tools.is_connected():
             return self._tools
         runner, before = self._runner, self._tools
         patience = runner.generation.limits.blocked_timeout

@@ -13,7 +13,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeou
 
 from plugbay_host.errors import PlugbayError
 from plugbay_host.runtime.kinds.in_host import Declaration
-from plugbay_host.runtime.kinds.mcp_links import Link
+from plugbay_host.runtime.kinds.mcp_links import Connect, Link
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
 MAX_TOOLS: Final = 1000
@@ -37,7 +37,7 @@ class McpTools:
         patience_setting: str = "limits.blocked_timeout",
     ) -> None:
         """`on_loss` completes the sentence "The server ...". After `patience` seconds it counts as hung."""
-        self.ended = False
+        self._ended = False
         self._link = link
         self._on_change = on_change
         self._on_loss = on_loss
@@ -45,38 +45,32 @@ class McpTools:
         self._tools: dict[str, types.Tool] = {}
         self._why = "was stopped"
         self._connected = self._closing = False
+        # Clear while a session is being started or left.
         self._settled = asyncio.Event()
         self._look_again = asyncio.Event()
 
     async def run(self) -> None:
         """Hold the connection until it is lost or closed. Cancelling ends a server without warning."""
         try:
-            # Checking a result would run the server's regular expressions in the host.
-            async with (
-                Client(
-                    self._link, message_handler=self._heard, cache=None, validate_tool_results=False
-                ) as self._client,
-                anyio.create_task_group() as tasks,
-            ):
-                tasks.start_soon(self._listen)
-                self._tools = await self._list()
-                self._connected = True
-                self._settled.set()
-                await self._follow()
-                tasks.cancel_scope.cancel()
+            async with self._link as connect:
+                while not self._closing:
+                    await self._hold_session(connect)
         except Exception as error:
-            self._why = _describe(error)
+            self._why = self._describe(error)
             if self._connected and not self._closing:
-                self.ended = True
+                self._ended = True
                 self._on_loss(self._why)
         finally:
-            self.ended = True
+            self._ended = True
             self._settled.set()
+
+    async def is_connected(self) -> bool:
+        await self._settled.wait()
+        return not self._ended
 
     async def ready(self) -> None:
         """Raises a PlugbayError that completes the sentence "The server ..."."""
-        await self._settled.wait()
-        if self.ended:
+        if not await self.is_connected():
             raise PlugbayError(self._why)
 
     def close(self) -> None:
@@ -100,32 +94,78 @@ class McpTools:
 
     async def call(self, name: str, kwargs: dict[str, Any], timeout: float) -> dict[str, Any]:
         """The result as a plugin's tool gives it. One that the server marks as an error has not `success`."""
-        if self.ended or (tool := self._tools.get(name)) is None:
+        if not await self.is_connected() or (tool := self._tools.get(name)) is None:
             raise CallFailed(ErrorCode.E_PLUGIN_ERROR, f"The MCP server no longer offers {name!r}.")
         declared = tool.input_schema.get("properties") or ()
         arguments = {key: value for key, value in kwargs.items() if key not in _CONTEXT or key in declared}
         try:
-            return _result(await self._client.call_tool(name, arguments, timeout))
+            return _result(await self._call_tool(name, arguments, timeout))
         except RequestTimeoutError:
             self._look_again.set()
             raise CallFailed(ErrorCode.E_TIMEOUT, "The MCP server did not answer in time.") from None
-        except (MCPError, ValueError, RuntimeError) as error:
+        except (MCPError, PlugbayError, ValueError, RuntimeError) as error:
             if isinstance(error, _GONE):
                 self._look_again.set()
-            raise CallFailed(ErrorCode.E_PLUGIN_ERROR, f"The MCP server {_describe(error)}.") from None
+            raise CallFailed(ErrorCode.E_PLUGIN_ERROR, f"The MCP server {self._describe(error)}.") from None
+
+    async def _call_tool(self, name: str, arguments: dict[str, Any], timeout: float) -> types.CallToolResult:
+        client = self._client
+        with suppress(SessionNotFoundError):
+            return await client.call_tool(name, arguments, timeout)
+        # Servers forget an idle session. The call has not run, so it is made again in a new one.
+        if client is self._client and not self._ended:
+            self._settled.clear()
+            self._look_again.set()
+        await self.ready()
+        return await self._client.call_tool(name, arguments, timeout)
+
+    async def _hold_session(self, connect: Connect) -> None:
+        async with (
+            asyncio.timeout(self._patience if self._connected else None) as starting,
+            # Checking a result would run the server's regular expressions in the host.
+            Client(
+                connect(), message_handler=self._heard, cache=None, validate_tool_results=False
+            ) as self._client,
+            anyio.create_task_group() as tasks,
+        ):
+            tasks.start_soon(self._listen)
+            self._take(await self._list())
+            starting.reschedule(None)
+            self._connected = True
+            self._settled.set()
+            try:
+                with suppress(SessionNotFoundError):
+                    await self._follow()
+            finally:
+                self._settled.clear()
+            if not self._closing:
+                await asyncio.sleep(_LIST_PAUSE)  # For other calls to hear that the session is gone.
+            tasks.cancel_scope.cancel()
 
     async def _follow(self) -> None:
         """Listing again also shows whether a server that let a call time out still answers."""
-        while await self._look_again.wait() and not self._closing:
+        while await self._look_again.wait() and self._settled.is_set() and not self._closing:
             self._look_again.clear()
-            with anyio.move_on_after(self._patience) as wait:
-                listed = await self._list()
-            if wait.cancelled_caught:
-                raise PlugbayError(f"did not answer for {self._patience:g} s ({self._patience_setting})")
-            if listed != self._tools:
-                self._tools = listed
-                self._on_change()
+            async with asyncio.timeout(self._patience):
+                self._take(await self._list())
             await asyncio.sleep(_LIST_PAUSE)
+
+    def _take(self, listed: dict[str, types.Tool]) -> None:
+        before, self._tools = self._tools, listed
+        if self._connected and listed != before:
+            self._on_change()
+
+    def _describe(self, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            ours = error.subgroup(PlugbayError)
+            error = (ours or error).exceptions[0]
+        if isinstance(error, PlugbayError):
+            return str(error)
+        if isinstance(error, TimeoutError):
+            return f"did not answer for {self._patience:g} s ({self._patience_setting})"
+        if isinstance(error, (*_GONE, httpx2.TransportError)):
+            return f"is out of reach ({error.__cause__ or error})"
+        return f"failed: {(str(error) or type(error).__name__)[:2000].rstrip('.')}"
 
     async def _list(self) -> dict[str, types.Tool]:
         tools: dict[str, types.Tool] = {}
@@ -180,14 +220,3 @@ def _result(result: types.CallToolResult) -> dict[str, Any]:
         answer["content"] = "\n".join([*texts, f"Artifacts: {', '.join(files)}"])
     extras = {"content_items": items or None, "structured_content": structured, "artifacts": files or None}
     return answer | {key: value for key, value in extras.items() if value is not None}
-
-
-def _describe(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        ours = error.subgroup(PlugbayError)
-        error = (ours or error).exceptions[0]
-    if isinstance(error, PlugbayError):
-        return str(error)
-    if isinstance(error, (*_GONE, httpx2.TransportError)):
-        return f"is out of reach ({error.__cause__ or error})"
-    return f"failed: {(str(error) or type(error).__name__)[:2000].rstrip('.')}"

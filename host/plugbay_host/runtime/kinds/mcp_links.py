@@ -3,7 +3,8 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from functools import partial
 from types import MappingProxyType
 from typing import Any, Final
 
@@ -18,17 +19,20 @@ from plugbay_host.runtime.kinds.mcp_limits import MAX_MESSAGE_BYTES, TOO_LARGE, 
 from plugbay_host.runtime.kinds.programs import Running
 
 _CONNECT_SECONDS: Final = 10.0
+_GOODBYE_SECONDS: Final = 1.0
 _PORT_POLL: Final = 0.02
 
-# Yields the streams from and to the server. It raises, in its task, if the server goes away.
-Link = AbstractAsyncContextManager[Any]
+# Makes the client's transport for one session.
+Connect = Callable[[], AbstractAsyncContextManager[Any]]
+# It raises, in its task, if the server goes away.
+Link = AbstractAsyncContextManager[Connect]
 Program = AbstractAsyncContextManager[Running]
 
 
 @asynccontextmanager
 async def http_link(
     url: str, headers: Mapping[str, str] = MappingProxyType({}), unix_socket: str | None = None
-) -> AsyncIterator[Any]:
+) -> AsyncIterator[Connect]:
     if not re.match(r"https?://[^/?#]", url):
         raise PlugbayError(
             'has no "url" that begins with http:// or https://. Check the setting that it names'
@@ -38,29 +42,28 @@ async def http_link(
     http = await asyncio.to_thread(
         httpx2.AsyncClient,
         headers=_sendable(headers) | {"accept-encoding": "identity"},
-        event_hooks={"response": [_require_admitted, weigh]},
+        event_hooks={"request": [_limit_goodbye], "response": [_require_admitted, weigh]},
         timeout=httpx2.Timeout(_CONNECT_SECONDS, read=None),
         trust_env=not is_local,
         transport=httpx2.AsyncHTTPTransport(uds=unix_socket, verify=False) if unix_socket else None,
     )
-    transport = streamable_http_client(url, http_client=http, max_sse_event_size=MAX_MESSAGE_BYTES)
-    async with http, transport as streams:
-        yield streams
+    async with http:
+        yield partial(streamable_http_client, url, http_client=http, max_sse_event_size=MAX_MESSAGE_BYTES)
 
 
 @asynccontextmanager
-async def served_link(program: Program, port: int, http: Link) -> AsyncIterator[Any]:
+async def served_link(program: Program, port: int, http: Link) -> AsyncIterator[Connect]:
     """To a program that is about to listen on a port."""
     async with program as running:
         while not await is_listening(port):
             await asyncio.sleep(_PORT_POLL)
-        async with http as streams:
-            yield streams
+        async with http as connect:
+            yield connect
         running.terminate()
 
 
 @asynccontextmanager
-async def stdio_link(program: Program, on_print: Callable[[str], None]) -> AsyncIterator[Any]:
+async def stdio_link(program: Program, on_print: Callable[[str], None]) -> AsyncIterator[Connect]:
     """`on_print` takes the lines that are no message, which many servers write."""
     arrived, incoming = anyio.create_memory_object_stream[SessionMessage]()
     outgoing, to_send = anyio.create_memory_object_stream[SessionMessage]()
@@ -90,7 +93,7 @@ async def stdio_link(program: Program, on_print: Callable[[str], None]) -> Async
             try:
                 pumps.start_soon(read)
                 pumps.start_soon(write)
-                yield incoming, outgoing
+                yield partial(nullcontext, (incoming, outgoing))
                 pumps.cancel_scope.cancel()
             finally:
                 writer.transport.abort()
@@ -113,6 +116,12 @@ def _sendable(headers: Mapping[str, str]) -> dict[str, str]:
         if not (value.isascii() and value.isprintable()):
             raise PlugbayError(f"cannot be sent the header {name!r}. Keep its value to one line of ASCII")
     return sent
+
+
+async def _limit_goodbye(request: httpx2.Request) -> None:
+    """The official client waits for the answer that ends a session, which a hung server never gives."""
+    if request.method == "DELETE":
+        request.extensions["timeout"] = httpx2.Timeout(_GOODBYE_SECONDS).as_dict()
 
 
 async def _require_admitted(response: httpx2.Response) -> None:
