@@ -48,7 +48,8 @@ def test_a_later_reader_gets_one_plugins_entries_with_their_generation(logs, tmp
 
 
 def test_rotation_bounds_the_disk_and_tail_reads_across_it(tmp_path):
-    logs = PluginLogs(tmp_path, max_file_bytes=2000)
+    logs = PluginLogs(tmp_path)
+    logs.limit("a", 4000)
     for number in range(500):
         logs.write("a", 1, "info", "stdout", str(number))
     logs.close()

@@ -1,8 +1,9 @@
+import asyncio
 import tomllib
 
 import pytest
 
-from kit import log_text
+from kit import eventually, log_text
 from plugbay_host.plugins.config_file import ConfigFile
 from plugbay_host.plugins.config_secrets import Secrets
 from plugbay_host.plugins.kinds.base import is_shipped
@@ -164,6 +165,19 @@ def test_a_config_that_was_set_aside_is_not_code(tmp_path):
     (tmp_path / "config.toml").write_text("token = hush")
     ConfigFile(tmp_path).set_aside()
     assert [is_shipped(path.name) for path in tmp_path.iterdir()] == [False]
+
+
+async def test_a_plugin_that_is_slow_to_judge_holds_up_no_other_ones_change(start, plugins, file):
+    wait = 'Path("judging").touch()\n            while not Path("go").exists(): time.sleep(0.01)'
+    slow = MODELS.replace('raise ValueError(f"{key} is no key")', wait)
+    plugins.write("t.slow", BODY, top=slow, files={"config.toml": FILE})
+    editor = (await start()).operations.config
+    judged = asyncio.create_task(editor.change("t.slow", {"main": {"api_key": "bad"}}))
+    await eventually((plugins.data("t.slow") / "judging").exists)
+    assert (await editor.change("t.conf", {"main": {"port": 81}})).values["main"]["port"] == 81
+    assert not judged.done()
+    (plugins.data("t.slow") / "go").touch()
+    await judged
 
 
 async def test_a_secret_that_the_plugin_quotes_is_blanked(start, plugins):

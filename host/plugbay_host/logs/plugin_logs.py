@@ -43,9 +43,8 @@ class LogEntry(TypedDict):
 class PluginLogs:
     """Write and follow on the event loop; `tail` only reads files, so any thread or process may call it."""
 
-    def __init__(self, directory: Path, *, max_file_bytes: int = MAX_FILE_BYTES) -> None:
+    def __init__(self, directory: Path) -> None:
         self._directory = directory
-        self._max_file_bytes = max_file_bytes
         self._own_file_bytes: dict[str, int] = {}
         self._files: dict[str, FileIO] = {}
         self._followers: defaultdict[str, set[MemoryObjectSendStream[LogEntry]]] = defaultdict(set)
@@ -107,7 +106,7 @@ class PluginLogs:
             if (file := self._files.get(plugin_id)) is None:
                 file = self._files[plugin_id] = open_to_add(self._paths(plugin_id)[0])
             file.write(line_of(entry))
-            if file.tell() >= self._own_file_bytes.get(plugin_id, self._max_file_bytes):
+            if file.tell() >= self._own_file_bytes.get(plugin_id, MAX_FILE_BYTES):
                 self._close_file(plugin_id)
                 Path.replace(*self._paths(plugin_id))
         except OSError as error:

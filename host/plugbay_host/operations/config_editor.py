@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -58,7 +59,8 @@ class ConfigEditor:
     def __init__(self, fleet: Fleet, services: Services) -> None:
         self._fleet = fleet
         self._services = services
-        self._saving = asyncio.Lock()
+        # By plugin, since judging a change waits for that plugin's own code.
+        self._saving: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         # A plain digest of the file would let its secrets be guessed.
         self._revision_key = os.urandom(16)
 
@@ -75,7 +77,7 @@ class ConfigEditor:
         form = await self._form(plugin)
         if form.snapshot is None:
             raise PlugbayError(f"Nothing was saved. {form.error}")
-        async with self._saving:
+        async with self._saving[plugin_id]:
             stored, seen = await asyncio.to_thread(self._read, file)
             self._require_unchanged(file, seen, revision or seen)
             wanted = await asyncio.to_thread(_wanted, file, changes, form.secrets, stored)
@@ -91,7 +93,7 @@ class ConfigEditor:
 
     async def set_aside(self, plugin_id: str) -> ConfigView:
         plugin = self._fleet[plugin_id]
-        async with self._saving:
+        async with self._saving[plugin_id]:
             await asyncio.to_thread(ConfigFile(plugin.found.folder).set_aside)
         plugin.config_changed()
         await plugin.queue.catch_up()

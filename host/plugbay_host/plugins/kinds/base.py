@@ -24,7 +24,8 @@ class Kind:
     beside_code = False
     # Whether `requirements.txt` and `wheels/` make a Python environment for it.
     has_environment = False
-    # Whether a snapshot may be as large as a program with its libraries.
+    # Whether a snapshot may be as large as a program with its libraries. An install then assumes that it
+    # uses the network, since its code cannot be searched.
     bulky = False
 
     def parse(self, data: bytes, folder: Path) -> Manifest | None:
