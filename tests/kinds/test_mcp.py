@@ -154,9 +154,10 @@ async def test_a_server_that_dies_hangs_or_swells_is_replaced(plugins, start, to
 
 async def test_a_server_that_outlives_its_input_is_told_to_end(plugins, start, monkeypatch):
     monkeypatch.setattr("plugbay_host.runtime.kinds.programs._EXIT_GRACE", 0)
+    monkeypatch.setattr("plugbay_host.runtime.kinds.programs._TERM_GRACE", 30)
     server = write(plugins) / "mcp" / "server.py"
     on_signal = "import signal; signal.signal(15, lambda *_: sys.exit(COUNT.write_text('told')))"
-    edit(server, "COUNT.write_text(str(count))", "time.sleep(1000)")
+    edit(server, "COUNT.write_text(str(count))", "while True: time.sleep(0.01)")
     edit(server, "ballast = []", on_signal)
     host = await start()
     await host.disable("a")
