@@ -3,7 +3,6 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterator
 from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, field_validator, model_validator
@@ -13,7 +12,6 @@ from plugbay_host.plugins import privileges
 from plugbay_host.plugins.json_object import JsonObject
 from plugbay_host.plugins.manifest import Locality, checked_id
 from plugbay_host.settings.containers import BuildArguments
-from plugbay_sdk.wording import suggest
 
 DATA_PATH: Final = "/data"
 UI_PATH: Final = "/ui/"
@@ -48,14 +46,6 @@ _UrlPath = Annotated[str, _shaped(r"/[!-~]*", 'a path that starts with "/", with
 
 class _Part(JsonObject):
     model_config = ConfigDict(alias_generator=to_camel, allow_inf_nan=False)
-
-    def unknown_keys(self) -> Iterator[str]:
-        fields = {field.alias or name: name for name, field in type(self).model_fields.items()}
-        for key in self.model_extra or ():
-            yield f"unknown key {key!r}. {suggest(key, fields)}"
-        for key, name in fields.items():
-            if isinstance(part := getattr(self, name), _Part):
-                yield from (f"{key}: {text}" for text in part.unknown_keys())
 
 
 class Build(_Part):

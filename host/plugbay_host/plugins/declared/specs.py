@@ -1,12 +1,13 @@
 """The declarations, with their limits."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from plugbay_host.plugins.declared.fields import Brief, Id, Prose, Spec, Words, unique
 from plugbay_host.plugins.declared.graph import VALUES, Graph, names_read
+from plugbay_host.plugins.json_object import models_in, unknown_keys
 from plugbay_sdk.wording import suggest
 
 Channel = Literal["alert", "content", "context"]
@@ -87,19 +88,11 @@ class Declared(Spec, extra="ignore"):
                     yield f"sources.{position}", name
 
 
-def doubts(value: Any, place: str = "") -> Iterator[str]:
+def doubts(declared: BaseModel) -> Iterator[str]:
     """Keys and placeholders that are probably misspelt."""
-    if isinstance(value, list):
-        for position, each in enumerate(value):
-            yield from doubts(each, f"{place}.{position}")
-    if isinstance(value, BaseModel):
-        known = {field.alias or name: name for name, field in type(value).model_fields.items()}
-        for key in value.model_extra or ():
-            yield f"{place}: unknown key {key[:100]!r}. {suggest(key, known)}".removeprefix(": ")
-        for key, name in known.items():
-            yield from doubts(getattr(value, name), f"{place}.{key}".lstrip("."))
-    if isinstance(value, Graph):
-        for step in value.steps:
+    yield from unknown_keys(declared)
+    for place, model in models_in(declared):
+        for step in model.steps if isinstance(model, Graph) else ():
             for name in names_read(step):
                 if name.partition(".")[0] not in VALUES:
                     yield f"{place}: {step.id!r} has no value for {{{{{name}}}}}. {suggest(name, VALUES)}"

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from plugbay_host.errors import PlugbayError
 from plugbay_host.plugins.config_file import CONFIG_NAME
 from plugbay_host.plugins.container_spec import ContainerSpec
+from plugbay_host.plugins.json_object import unknown_keys
 from plugbay_host.plugins.kinds.base import Kind
 from plugbay_host.plugins.manifest import Manifest, ManifestError, parse_json
 from plugbay_host.settings.containers import ContainerSettings
@@ -48,7 +49,7 @@ class Container(Kind):
             spec.name,
             spec.description,
             spec.author,
-            warnings=[f"{path}: {text}" for text in islice(spec.unknown_keys(), MAX_REPORTED)],
+            warnings=[f"{path}: {text}" for text in islice(unknown_keys(spec), MAX_REPORTED)],
             config_schema=spec.config_schema,
             privileges=spec.permissions.privileges,
             # An old version of another kind could put a link in place of a folder that is being mounted.
