@@ -13,6 +13,7 @@ from typing import Any, TypedDict
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
+from plugbay_runner.config_secrets import secret_names
 from plugbay_sdk.config import (
     enabled_flag,
     file_key,
@@ -39,6 +40,8 @@ class AppliedConfig(TypedDict):
     # so a write cannot undo an edit made since the file was read.
     write: dict[str, Any] | None
     comments: dict[str, str]
+    # The names of the settings that are marked as secret.
+    secrets: list[str]
     warnings: list[str]
 
 
@@ -83,6 +86,7 @@ def apply_config(instance: Any, on_disk: dict[str, Any] | None, path: str) -> Ap
         defaults=_plain(defaults),
         enabled=enabled_flag(config) is not False and enabled is not False,
         write=write or None,
+        secrets=secret_names(instance),
         comments=dict(_descriptions(model)) if model else {},
         warnings=warnings,
     )

@@ -1,5 +1,6 @@
 import pytest
 
+from kit import eventually, log_text
 from plugbay_host.runtime.redaction import MAX_FORMS, Redaction
 
 TOKEN = "AAH3kq9ZxT0bWm7Lp2Vd"
@@ -20,8 +21,8 @@ def redacted(config, text):
         ({"password": 123456}, "Wrong: 123456", "Wrong: ***"),
         ({"password": "it's\\a b"}, "it's\\\\a b it%27s%5Ca%20b it%27s%5Ca+b", "*** *** ***"),
         ({"webhook": "https://example.com/hooks/team/room"}, "with url: /hooks/team/room", "with url: ***"),
-        ({"url": f"https://example.com/bot12:{TOKEN}/"}, f"GET /bot12:{TOKEN}/me", "GET /bot12:***/me"),
-        ({"url": f"https://example.com/{TOKEN}.send"}, f"/{TOKEN}.send", "/***.send"),
+        ({"url": f"https://example.com/bot12:{TOKEN}/a"}, f"GET /bot12:{TOKEN}/me", "GET /bot12:***/me"),
+        ({"url": f"https://example.com/{TOKEN}.send"}, f"/{TOKEN}.read", "/***.read"),
         ({"database": "mysql+x://bot:p%40ss@db/x"}, "p@ss or p%40ss is wrong", "*** or *** is wrong"),
         ({"headers": {"Authorization": f"Bearer {TOKEN}"}}, f"Bad token {TOKEN}", "Bad token ***"),
         ({"private_key": f"BEGIN\n{TOKEN}\nEND"}, TOKEN, "***"),
@@ -41,6 +42,23 @@ def test_a_secret_is_blanked_however_it_is_quoted(config, text, shown):
 )
 def test_plain_settings_stay_readable(config):
     assert redacted(config, str(config)) == str(config)
+
+
+async def test_a_setting_that_only_its_model_marks_as_secret_stays_out_of_the_log(plugins, start):
+    top = """
+from pydantic import SecretStr
+from plugbay_sdk import PluginConfigBase
+class Config(PluginConfigBase):
+    phrase: SecretStr = SecretStr("")
+"""
+    body = """
+config_model = Config
+async def on_load(self): print("sending", self.config.phrase.get_secret_value())
+"""
+    plugins.write("hush", body, top=top, files={"config.toml": 'phrase = "sesame"'})
+    host = await start()
+    await eventually(lambda: "sending" in log_text(host, "hush"))
+    assert "sending ***" in log_text(host, "hush")
 
 
 def test_the_oldest_secret_is_the_one_forgotten():

@@ -145,6 +145,8 @@ def test_secrets_are_known_by_name():
         ("https://host/?a=1&api-key=x", True),
         ("https://ghp_0123456789abcdefghij@host/repository", True),
         ("host=db password=x", True),
+        ("https://host/hooks/AAH3kq9ZxT0bWm7Lp2Vd", True),
+        ("https://host/v1beta/models/gemini-flash-preview-0520", False),
         ("ssh://git@host/repository", False),
         ("https://host/?keyword=x", False),
     ],

@@ -22,6 +22,9 @@ _URL_WITH_PASSWORD: Final = re.compile(
     r"://([^/\s:@]*:[^/\s@]+|[\w-]{20,})@|[?&][\w-]*(token|key|secret|pwd)=|[?&]sig(nature)?=|passw(or)?d=\S",
     re.IGNORECASE,
 )
+_URL_PATH: Final = re.compile(r"://[^/\s]*+(/\S*)")
+_LONG_WORD: Final = re.compile(r"[A-Za-z0-9_+-]{16,}")
+_CHANGE: Final = re.compile(r"[0-9](?=[A-Za-z])|[A-Za-z](?=[0-9])|[a-z](?=[A-Z])")
 _SECRET_WIDGETS: Final = ("password", "secret")
 
 
@@ -48,7 +51,7 @@ class Secrets:
         if isinstance(value, str):
             # A section called `auth` or `webhook` also holds plain settings.
             is_named = any(map(_is_named, names[-1:])) or any(map(_COLLECTION.search, names[:-1]))
-            return self._all_text or is_named or bool(_URL_WITH_PASSWORD.search(value))
+            return self._all_text or is_named or _opens_by_itself(value)
         return bool(names) and _is_named(names[-1]) and not _COUNTED.search(names[-1].lower())
 
     def within(self, value: Any, at: KeyPath = ()) -> dict[KeyPath, Any]:
@@ -98,6 +101,16 @@ def leaves(value: Any, at: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
             yield from leaves(item, (*at, key))
     else:
         yield at, value
+
+
+def tokens_in(text: str) -> list[str]:
+    """A token changes often between digits and the two cases. `gemini-flash-preview-0520` does not."""
+    return [word for word in _LONG_WORD.findall(text) if len(_CHANGE.findall(word)) >= 5]
+
+
+def _opens_by_itself(text: str) -> bool:
+    """Whether it has a URL that carries its own password or token, as a webhook's does."""
+    return bool(_URL_WITH_PASSWORD.search(text)) or any(map(tokens_in, _URL_PATH.findall(text)))
 
 
 def _names(path: KeyPath) -> list[str | None]:

@@ -1,4 +1,4 @@
-"""The steps of one generation's life. `swap` puts those of two generations in order."""
+"""The steps of one generation's life. `slot` puts those of two generations in order."""
 
 import asyncio
 from collections.abc import Callable
@@ -38,6 +38,7 @@ class AcceptedConfig(BaseModel):
     enabled: bool = True
     write: dict[str, Any] | None = None
     comments: dict[str, str] = {}
+    secrets: list[str] = []
     warnings: list[str] = []
 
 
@@ -99,6 +100,8 @@ async def prepare(
         )
     answer = await generation.request("load", [request], limits.load_timeout, "import (runtime.load_timeout)")
     loaded = _validate(_Loaded, answer)
+    if loaded.config.secrets:
+        generation.transcript.redaction.learn(config, loaded.config.secrets)
     generation.enter(Phase.STANDBY)
     generation.components = parse_components(generation.plugin_id, loaded.components)
     generation.llm_providers = [provider.model_dump() for provider in loaded.llm_providers]

@@ -1,12 +1,12 @@
 """Keeps the secrets of a plugin's config out of its log and its errors, which often quote a URL."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, Final
 from urllib.parse import quote, quote_plus, unquote
 
-from plugbay_host.plugins.config_secrets import KeyPath, Secrets, leaves
+from plugbay_host.plugins.config_secrets import KeyPath, Secrets, leaves, tokens_in
 from plugbay_sdk.errors import CallFailed
 
 # A shorter one would blank counts and line numbers.
@@ -24,22 +24,25 @@ _MAY_BE_A_WORD: Final = re.compile(r"pass|pwd|secret|token|(api|access).?key|密
 _URL: Final = re.compile(
     r"[\w+]+://(?:(?P<user>[^/\s:@]*+)(?::(?P<password>[^/\s]*))?@)?[^/?#\s@]*+(?P<rest>.*)", re.DOTALL
 )
-_LONG_WORD: Final = re.compile(r"[A-Za-z0-9_+-]{16,}")
-_CHANGE: Final = re.compile(r"[0-9](?=[A-Za-z])|[A-Za-z](?=[0-9])|[a-z](?=[A-Z])")
 _KNOWN: Final = Secrets({})
 
 
 class Redaction:
     def __init__(self) -> None:
+        self._marked: set[str] = set()
         self._newest_first: list[str] = []
         self._longest_first: list[str] = []
 
-    def learn(self, config: dict[str, Any] | None) -> None:
-        """Earlier secrets stay known, since a call may still be using them."""
+    def learn(self, config: dict[str, Any] | None, marked: Iterable[str] = ()) -> None:
+        """`marked` names the settings that the plugin calls secret.
+
+        Earlier secrets stay known, since a call may still be using them.
+        """
+        self._marked.update(marked)
         found = (
             form
             for path, value in islice(leaves(config or {}), _MAX_VALUES)
-            for secret in _secrets_in(path, value)
+            for secret in _secrets_in(path, value, is_marked=not self._marked.isdisjoint(path))
             if len(secret) >= MIN_LENGTH
             for form in _as_quoted(secret)
         )
@@ -63,12 +66,14 @@ class Redaction:
         return CallFailed(error.code, self.of(error.message), details)
 
 
-def _secrets_in(path: KeyPath, value: object) -> Iterator[str]:
+def _secrets_in(path: KeyPath, value: object, *, is_marked: bool) -> Iterator[str]:
     """Parts of a value count too: libraries quote a URL's path alone, and a key is logged line by line."""
     name, text = ".".join(part for part in path if isinstance(part, str)), str(value).strip()
-    is_secret = _KNOWN.covers(path, value) and not _ABOUT_A_SECRET.search(name)
+    if value is None or isinstance(value, bool):
+        return
+    is_secret = is_marked or (_KNOWN.covers(path, value) and not _ABOUT_A_SECRET.search(name))
     is_word = len(text) < _UNMISTAKABLE and text.isascii() and text.isalpha()
-    if is_secret and (not is_word or _MAY_BE_A_WORD.search(name)):
+    if is_secret and (is_marked or not is_word or _MAY_BE_A_WORD.search(name)):
         yield text
     if url := _URL.fullmatch(text):
         yield unquote(url["password"] or "")
@@ -76,12 +81,7 @@ def _secrets_in(path: KeyPath, value: object) -> Iterator[str]:
             yield url["rest"]
         text = f"{url['user'] or ''} {url['rest']}"
     if is_secret or url:
-        yield from filter(_looks_random, _LONG_WORD.findall(text))
-
-
-def _looks_random(word: str) -> bool:
-    """A token changes often between digits and the two cases. `gemini-flash-preview-0520` does not."""
-    return len(_CHANGE.findall(word)) >= 5
+        yield from tokens_in(text)
 
 
 def _as_quoted(secret: str) -> tuple[str, ...]:

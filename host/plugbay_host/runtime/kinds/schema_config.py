@@ -84,6 +84,7 @@ class SchemaConfig:
         settings = list(_settings(self._outline))
         applied = apply_config(self, on_disk, str(self._snapshot.folder / CONFIG_NAME))
         applied["comments"] = {".".join(path): s["description"] for path, s in settings if "description" in s}
+        applied["secrets"] = self._secrets()
         return applied
 
     def _secrets(self) -> list[str]:
