@@ -118,7 +118,8 @@ class ChatCommands:
             f"Capabilities: {', '.join(plan.asks.capabilities) or 'none'}",
             f"Packages: {', '.join(plan.asks.packages) or 'none'}",
             f"Network use: {(', '.join(plan.hosts) or 'yes') if plan.asks.network else 'none seen'}",
-            *([f"Instructions for the agent: {', '.join(plan.instructions)}"] if plan.instructions else []),
+            *([f"Instructions for the agent: {', '.join(plan.asks.instructions)}"] if plan.asks.instructions else []),
+            *([f"Roles: {', '.join(plan.asks.roles)}"] if plan.asks.roles else []),
             *(f"It asks {privilege}." for privilege in described(plan.asks.privileges)),
             *(f"Warning: {warning}" for warning in plan.warnings),
             "Send /plugin confirm within the hour to install it.",
@@ -130,7 +131,13 @@ class ChatCommands:
             raise PlugbayError("Nothing waits for you. Send /plugin install SOURCE first.")
         with self._audit.recording(actor, "install", plan.id, plan.version):
             done = await self._installer.commit(plan.token)
-        return f"Installed {done.id} {done.version}: {done.state}. {done.error or ''}".strip()
+        notes = (
+            f"Installed {done.id} {done.version}: {done.state}.",
+            done.error,
+            f"Kept as data, in place of the shipped ones: {', '.join(done.kept)}." if done.kept else None,
+            done.saved and f"The files that were taken out are saved in {done.saved}.",
+        )
+        return " ".join(filter(None, notes))
 
 
 def _starts(command: Component) -> list[str]:
@@ -172,7 +179,7 @@ def _figures(plugin: Plugin) -> str:
 
 def _info(plugin: Plugin) -> str:
     lines, components = [_summary(plugin)], plugin.current.components if plugin.current else {}
-    if manifest := plugin.current.manifest if plugin.current else plugin.found.manifest:
+    if manifest := plugin.manifest:
         lines += [" by ".join(filter(None, (manifest.name, manifest.author_name))), manifest.description]
     for kind in sorted({kind for kind, _ in components}):
         names = ", ".join(name for each, name in components if each == kind)

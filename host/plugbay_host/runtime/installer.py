@@ -51,7 +51,7 @@ class Installed:
     error: str | None = None
     # Shipped files that were left out, because the plugin's own copy is data.
     kept: list[str] = field(default_factory=list)
-    # The folder that keeps the edited code that was replaced, if there was any.
+    # The folder that keeps what was taken out, other than unedited code, if there was any.
     saved: str | None = None
 
 

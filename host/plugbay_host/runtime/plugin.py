@@ -9,6 +9,7 @@ from typing import Any, Final
 from plugbay_host.errors import PlugbayError, ReloadFailed
 from plugbay_host.plugins.config_file import enabled_in
 from plugbay_host.plugins.discovery import Found
+from plugbay_host.plugins.manifest import Manifest
 from plugbay_host.runtime import lifecycle
 from plugbay_host.runtime.allowance import Allowance
 from plugbay_host.runtime.cause import current_cause
@@ -62,6 +63,11 @@ class Plugin:
     @found.setter
     def found(self, found: Found) -> None:
         self._loader.found = found
+
+    @property
+    def manifest(self) -> Manifest | None:
+        """That of the version that runs, or else the one on disk."""
+        return self.current.manifest if self.current else self.found.manifest
 
     # Calls
 

@@ -42,8 +42,6 @@ class Plan(BaseModel):
     asks: Asks
     # The hosts that its source names. It may reach others.
     hosts: list[str]
-    # The prompts, personas and skills with which it would steer the agent.
-    instructions: list[str]
     needs_plugins: list[str]
     # The version that is installed now, if one is.
     replaces: str | None
@@ -104,7 +102,6 @@ def make_plan(
         origin=origin,
         asks=asks,
         hosts=hosts_named(snapshot) if asks.network else [],
-        instructions=asks.instructions,
         needs_plugins=sorted(manifest.plugin_dependencies),
         replaces=_version(installed, previous) if installed else None,
         new=beyond(asks, _agreed(installed, previous).model_copy(update={"privileges": privileges})),

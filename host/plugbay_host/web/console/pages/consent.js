@@ -39,10 +39,13 @@ export async function consent(plan) {
   if (!installed) return api.delete(path`/installs/${plan.token}`).catch(() => {}); // A failed commit has used it up.
   if (installed.error) toast(installed.error, "bad");
   else toast(t("{name} {version} is installed.", { name, version }));
+  const files = installed.kept.join(", ");
+  if (files) toast(t("Kept as data, in place of the shipped ones: {files}", { files }));
+  if (installed.saved) toast(t("The files that were taken out are saved in {folder}", { folder: installed.saved }));
   location.hash = pluginLink(installed.id);
 }
 
-function describe({ id, origin, asks, new: added, replaces, hosts, instructions, needs_plugins }) {
+function describe({ id, origin, asks, new: added, replaces, hosts, needs_plugins }) {
   const marked = (kind) => {
     const old = asks[kind].filter((each) => !replaces || !added[kind].includes(each));
     const fresh =
@@ -66,7 +69,8 @@ function describe({ id, origin, asks, new: added, replaces, hosts, instructions,
     [t("Capabilities"), marked("capabilities")],
     [t("Packages"), marked("packages")],
     [t("Network"), network],
-    ...(instructions.length ? [[t("Instructions for the agent"), chips(instructions)]] : []),
+    ...(asks.instructions.length ? [[t("Instructions for the agent"), marked("instructions")]] : []),
+    ...(asks.roles.length ? [[t("Roles"), marked("roles")]] : []),
     [t("Needs plugins"), chips(needs_plugins)],
   ]);
 }

@@ -81,5 +81,6 @@ async function remove(id, name) {
   });
   if (!removed) return;
   toast(t("{name} was removed.", { name }));
+  if (removed.saved) toast(t("The files that were taken out are saved in {folder}", { folder: removed.saved }));
   location.hash = "#/";
 }
