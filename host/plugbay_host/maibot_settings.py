@@ -48,6 +48,7 @@ class _Model(BaseModel):
     temperature: float | None = None
     max_tokens: int | None = None
     send_temperature: bool = True
+    stream: bool = Field(default=False, validation_alias="force_stream_mode")
     price_in: float = 0
     price_out: float = 0
     extra_params: _Table = {}

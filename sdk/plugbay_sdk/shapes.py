@@ -187,6 +187,8 @@ class Completion(TypedDict):
     prompt_cache_hit_tokens: int
     prompt_cache_miss_tokens: int
     tool_calls: NotRequired[list[dict[str, Any]]]
+    # The model ran out of tokens, and `response` is cut short.
+    truncated: NotRequired[bool]
 
 
 class Embedding(TypedDict):
