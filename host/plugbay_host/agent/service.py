@@ -24,7 +24,6 @@ from plugbay_host.routing.events import Events
 from plugbay_host.routing.hooks import Hooks
 from plugbay_host.routing.tools import Requester, Tools
 from plugbay_host.runtime.background import Background
-from plugbay_host.store.chats import ChatRecord
 from plugbay_host.store.history import Message
 
 log = get_logger()
@@ -115,15 +114,8 @@ class Agent:
     async def write(self, chat_id: str, brief: Brief, payer: str) -> str:
         """Text in the bot's persona. It is not sent."""
         self._require_running()
-        chat = self.known_chat(chat_id)
+        chat = self.chat.chats.require(chat_id)
         return await self._means.replyer.write(Scene(chat, Requester(chat), "plugin", payer=payer), brief)
-
-    def known_chat(self, chat_id: str) -> ChatRecord:
-        if chat := self.chat.chats.get(chat_id):
-            return chat
-        raise PlugbayError(
-            f"There is no chat {chat_id[:80]!r}. Use a message's `stream_id`, or ctx.chat.open_session()."
-        )
 
     async def drain(self) -> None:
         """Finish the turns that were asked for, within the time that plugins get to unload."""
@@ -148,7 +140,7 @@ class Agent:
     def _open(self, chat_id: str) -> Conversation:
         if chat_id not in self._live:
             self._require_running()
-            chat = self.known_chat(chat_id)
+            chat = self.chat.chats.require(chat_id)
             if len(self._live) >= self._means.settings.max_chats:
                 self._drop_idlest()
             self._live[chat_id] = Conversation(chat, self._means)

@@ -22,7 +22,7 @@ def provide(capabilities: Capabilities, agent: Agent) -> None:
     async def set_adjust(call: FrequencySetAdjust, caller: Generation) -> None:
         if not math.isfinite(call.value):
             raise PlugbayError(f"`value` must be a finite number, not {call.value}.")
-        agent.attention.adjust(agent.known_chat(call.chat_id), call.value)
+        agent.attention.adjust(agent.chat.chats.require(call.chat_id), call.value)
 
     @capabilities.provides(FrequencyGetCurrentTalkValue)
     async def get_talk_value(call: FrequencyGetCurrentTalkValue, caller: Generation) -> float:

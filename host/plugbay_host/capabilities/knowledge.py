@@ -35,8 +35,8 @@ def provide(capabilities: Capabilities, memory: Memory, chats: Chats) -> None:
     async def save(call: KnowledgeSave, caller: Generation) -> Json:
         if bool(call.chat_id) == call.shared:
             raise PlugbayError("Pass either the `chat_id` that it belongs to, or shared=True for every chat.")
-        if call.chat_id and chats.get(call.chat_id) is None:
-            raise PlugbayError(f"There is no chat {call.chat_id[:100]!r}. Use a message's `stream_id`.")
+        if call.chat_id:
+            chats.require(call.chat_id)
         source = f"plugin:{caller.plugin_id}"
         return {"memory_id": await memory.save(call.content, source, call.chat_id, call.person_id)}
 

@@ -13,9 +13,7 @@ from plugbay_sdk.capabilities.tool import ToolCall, ToolGetDefinitions
 def provide(capabilities: Capabilities, tools: Tools, chats: Chats) -> None:
     @capabilities.provides(ToolCall)
     async def call_tool(call: ToolCall, caller: Generation) -> dict[str, Any]:
-        chat = chats.get(call.stream_id)
-        if call.stream_id and chat is None:
-            raise PlugbayError(f"There is no chat {call.stream_id[:80]!r}. Use a message's `stream_id`.")
+        chat = chats.require(call.stream_id) if call.stream_id else None
         # They would do for a plugin what its manifest does not request.
         if (tool := (await tools.all()).get(call.name)) and tool.plugin_id == HOST_ID:
             raise PlugbayError(f"{call.name} is the agent's own tool. Name a plugin's.")

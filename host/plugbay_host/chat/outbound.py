@@ -125,11 +125,7 @@ class Outbound:
         return await self._dispatch(message, options, agent_source)
 
     async def _build(self, chat_id: str, segments: list[Segment], plain_text: str) -> Message:
-        chat = self.chats.get(chat_id)
-        if chat is None:
-            raise SendFailed(
-                f"There is no chat {chat_id!r}. Use a message's `stream_id`, or ctx.chat.open_session()."
-            )
+        chat = self.chats.require(chat_id, SendFailed)
         if media_segments(segments):
             await self.checkpoints.attachments.keep(segments)
             await self.checkpoints.attachments.load(segments)

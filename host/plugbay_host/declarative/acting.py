@@ -29,11 +29,6 @@ def component(
         kind,
         name,
         metadata,
-        handler="",
-        enabled=True,
-        timeout=None,
-        chat_scope="all",
-        allowed_sessions=frozenset(),
         schedule=schedule,
         in_host=partial(_as_handler, handler),
     )

@@ -101,8 +101,8 @@ class Workflows:
     async def run(self, plugin_id: str, name: str, message: str = "", chat_id: str | None = None) -> Run:
         """Run it now, in the operator's own chat unless another is named. A failure is in the result."""
         workflow = self._find(plugin_id, name)
-        if chat_id and not self._chats.get(chat_id):
-            raise PlugbayError(f"There is no chat {chat_id[:80]!r}. Give a chat's `stream_id`.")
+        if chat_id:
+            self._chats.require(chat_id)
         run: Run = await ask(workflow, message=message, chat_id=chat_id or self._local_chat())
         return run
 

@@ -120,10 +120,6 @@ def _handler(plugin_id: str, declared: Json) -> Component:
         declared["client_type"],
         metadata,
         handler=str(metadata.get("handler_name") or ""),
-        enabled=True,
-        timeout=None,
-        chat_scope="all",
-        allowed_sessions=frozenset(),
     )
 
 

@@ -29,12 +29,12 @@ class Component:
     type: str
     name: str
     metadata: dict[str, Any]
-    handler: str
-    enabled: bool
+    handler: str = ""
+    enabled: bool = True
     # In seconds. None leaves it to whoever calls.
-    timeout: float | None
-    chat_scope: str
-    allowed_sessions: frozenset[str]
+    timeout: float | None = None
+    chat_scope: str = "all"
+    allowed_sessions: frozenset[str] = frozenset()
     # A job's.
     schedule: Schedule | None = None
     # For what the manifest declares as data, the host is the handler. No swap needs to wait for it.

@@ -150,7 +150,7 @@ class Fleet:
     def _with_dependencies(self, manifest: Manifest) -> dict[str, Manifest]:
         manifests, wanted = {manifest.id: manifest}, list(manifest.plugin_dependencies)
         for need in wanted:
-            if need not in manifests and need in self.plugins and (found := _manifest(self.plugins[need])):
+            if need not in manifests and need in self.plugins and (found := self.plugins[need].manifest):
                 manifests[need] = found
                 wanted += found.plugin_dependencies
         return manifests
@@ -212,12 +212,8 @@ class Fleet:
         return discover(self._services.home, present)
 
 
-def _manifest(plugin: Plugin) -> Manifest | None:
-    return plugin.current.manifest if plugin.current else plugin.found.manifest
-
-
 def _needs(plugin: Plugin) -> Collection[str]:
-    manifest = _manifest(plugin)
+    manifest = plugin.manifest
     return manifest.plugin_dependencies if manifest else ()
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from plugbay_host.errors import PlugbayError
 from plugbay_host.store.database import Database
 
 # "Last seen" times are written this coarsely, which spares a write on most messages.
@@ -47,6 +48,13 @@ class Chats:
 
     def get(self, chat_id: str) -> ChatRecord | None:
         return self._chats.get(chat_id)
+
+    def require(self, chat_id: str, failure: type[PlugbayError] = PlugbayError) -> ChatRecord:
+        if chat := self._chats.get(chat_id):
+            return chat
+        raise failure(
+            f"There is no chat {chat_id[:80]!r}. Use a message's `stream_id`, or ctx.chat.open_session()."
+        )
 
     def see(self, chat: ChatRecord, now: float) -> ChatRecord:
         """Create or update a chat. A group keeps its name when a message does not repeat it."""

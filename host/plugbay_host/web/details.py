@@ -82,7 +82,7 @@ class ReadmeText:
 @router.get("/about", response_model=About)
 async def about(host: RunningHost, plugin: KnownPlugin) -> Json:
     subject = host.fleet[plugin]
-    manifest = (subject.current.manifest if subject.current else subject.found.manifest) or Manifest(plugin)
+    manifest = subject.manifest or Manifest(plugin)
     components = subject.current.components if subject.current else {}
     return Json(
         About(

@@ -77,7 +77,7 @@ async def overview(host: RunningHost, request: Request, series: bool = True) -> 
     state, rows = request.app.state, []
     charts: Charts = state.charts
     for plugin_id, plugin in sorted(host.fleet.plugins.items()):
-        manifest = plugin.current.manifest if plugin.current else plugin.found.manifest
+        manifest = plugin.manifest
         name = (manifest and manifest.name) or plugin_id
         status = plugin.status()
         asked = host.fleet.permits.waiting(plugin.found) if status.error else []
