@@ -6,6 +6,7 @@ import pytest
 
 from kit import eventually, log_text
 from plugbay_host import ReloadFailed
+from plugbay_host.runtime.configuration import Configuration
 
 ID = "acme.subject"
 TOP = """
@@ -154,3 +155,23 @@ async def test_the_plugins_folder_may_be_replaced_as_a_whole(plugins, start):
     (plugins.home / "new").rename(plugins.home / "plugins")
     write(plugins, 3)
     await eventually(lambda: status(host).generation == 3)
+
+
+async def test_a_repair_that_lands_while_the_config_is_being_read_is_not_missed(plugins, start, monkeypatch):
+    write(plugins)
+    plugins.put(ID, "config.toml", "[plugin]\ncolour = 'red'\n")
+    host = await start()
+    write(plugins, 2, extra="colour: int = 0")
+    with pytest.raises(ReloadFailed):
+        await host.reload(ID)
+    read = Configuration.read
+
+    async def read_after_the_repair(self):
+        plugins.put(ID, "config.toml", "[plugin]\ncolour = 7\n")
+        return await read(self)
+
+    monkeypatch.setattr(Configuration, "read", read_after_the_repair)
+    host.fleet[ID].config_changed()
+    await host.fleet[ID].queue.idle()
+    host.fleet[ID].config_changed()  # The watcher's notice of the repair.
+    await eventually(lambda: status(host).error is None, timeout=5)

@@ -19,14 +19,14 @@ class Configuration:
         self.file = ConfigFile(folder)
         # What is wrong with the file, while the plugin runs on its last good config.
         self.error: str | None = None
-        self._last_read: bytes | None = None
+        self.last_read: bytes | None = None
         self._last_write: tuple[bytes | None, bytes | None] | None = None
 
     async def read(self) -> ConfigData:
         return await asyncio.to_thread(self._read)
 
     async def differs_from_last_read(self) -> bool:
-        return await asyncio.to_thread(self._identity) != self._last_read
+        return await asyncio.to_thread(self._identity) != self.last_read
 
     async def update(self, generation: Generation, services: Services) -> bool:
         """Put the file's content in force and tell the plugin. Return whether it is still enabled."""
@@ -69,7 +69,7 @@ class Configuration:
             await asyncio.to_thread(self._restore, *write)
 
     def _read(self) -> ConfigData:
-        self._last_read = self._identity()
+        self.last_read = self._identity()
         return self.file.read() if self.file.exists() else None
 
     def _identity(self) -> bytes | None:
@@ -89,7 +89,7 @@ class Configuration:
         # A new file stays: the operator may have to fill it in before that version can load.
         if before is not None and self.file.raw() == after:
             self.file.restore(before)
-            self._last_read = before
+            self.last_read = before
 
 
 async def _announce(generation: Generation, timeout: float) -> None:

@@ -296,12 +296,14 @@ class Plugin:
             if not self.history.record.disabled and await self._config.differs_from_last_read():
                 await self._start()
             return
-        if self._recovery.awaits_config and await self._config.differs_from_last_read():
-            self.queue.submit(self._reload)
-        elif current.config_is_fixed and await self._config.differs_from_last_read():
-            await self._recovery.attempt(partial(self._loader.with_new_config, current.snapshot))
         if current.config_is_fixed:
+            if await self._config.differs_from_last_read():
+                if self._recovery.awaits_config:
+                    self.queue.submit(self._reload)
+                else:
+                    await self._recovery.attempt(partial(self._loader.with_new_config, current.snapshot))
             return
+        seen = self._config.last_read
         try:
             enabled = await self._config.update(current, self._services)
         except lifecycle.FAILURES as error:
@@ -312,3 +314,6 @@ class Plugin:
                 self._replicas.follow(current)
             else:
                 await self._loader.stop(State.DISABLED, None)
+        # Judged by the very read that `update` made, or an edit between two reads would be missed.
+        if self._recovery.awaits_config and self._config.last_read != seen:
+            self.queue.submit(self._reload)
