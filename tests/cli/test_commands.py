@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import socket
+from importlib.metadata import version
 
 import pytest
 import typer
@@ -161,3 +162,7 @@ def test_check_lists_components_and_fails_on_an_error(tmp_path):
 
     broken = write_plugin(tmp_path, "broken", "def (")
     assert "plugin.py:7" in plugbay(tmp_path, "check", broken, status=1).stdout
+
+
+def test_it_says_its_version(tmp_path):
+    assert plugbay(tmp_path, "--version").stdout == f"Plugbay {version('plugbay')}\n"

@@ -34,7 +34,18 @@ COMMANDS: Final = {
 }
 
 
-def plugbay(home: Annotated[Path | None, typer.Option(metavar="DIR", help=HOME_HELP)] = None) -> None:
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"Plugbay {version('plugbay')}")
+        raise typer.Exit
+
+
+def plugbay(
+    home: Annotated[Path | None, typer.Option(metavar="DIR", help=HOME_HELP)] = None,
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
     """Run chat-bot plugins, each in its own process, and swap them while the bot keeps talking."""
     if home:
         # The command's own --home falls back on the variable.

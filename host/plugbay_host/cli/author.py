@@ -37,7 +37,8 @@ def new(
     where = shlex.quote(str(folder))
     print_text(
         f"Wrote {made} to {folder}. Next:\n"
-        f"  plugbay dev {where}\n  pytest {where}\n  plugbay check {where}\n  plugbay pack {where}"
+        f"  plugbay dev {where}\n  pytest {where}    # after pip install pytest\n"
+        f"  plugbay check {where}\n  plugbay pack {where}"
     )
 
 
