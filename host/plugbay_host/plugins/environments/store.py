@@ -145,7 +145,7 @@ class Environments:
         try:
             inventory: dict[str, int] = json.loads((self.root / key / _INVENTORY).read_bytes())
             if all(os.lstat(f"{packages}/{name}").st_size == size for name, size in inventory.items()):
-                return Environment(key, packages, tuple(replaced_libraries(packages)))
+                return self._finished(key)
         except (OSError, ValueError):
             pass
         return None
@@ -168,6 +168,9 @@ class Environments:
         finally:
             with anyio.CancelScope(shield=True):
                 await anyio.to_thread.run_sync(_remove, draft)
+        return self._finished(key)
+
+    def _finished(self, key: str) -> Environment:
         packages = self.root / key / _PACKAGES
         return Environment(key, packages, tuple(replaced_libraries(packages)))
 

@@ -24,6 +24,19 @@ Progress = Callable[[str], object]
 _STEP = re.compile(r"(Resolved|Downloading|Downloaded|Building|Built|Prepared|Installed) ")
 _NOISE = re.compile(r"Using (CPython|Python)|warning: ")
 _CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
+_BRING_THE_WHEEL = "put the missing wheel in the plugin's wheels/ folder, then reload."
+# What uv says, and the fix. Several of these come with "No solution found", so that is last.
+_FIXES = {
+    "initialize cache|failed to create directory": (
+        "Let the host write there. If that is uv's cache, UV_CACHE_DIR moves it."
+    ),
+    "uv.toml": "Correct that file, then reload.",
+    "--require-hashes": "Switch off uv's require-hashes for the host, then restart.",
+    "401 Unauthorized|403 Forbidden": "Correct the index's address or its credentials, then reload.",
+    "network was disabled|connectivity is disabled": f"uv is set to be offline: {_BRING_THE_WHEEL}",
+    "provided package locations": f"pip's no-index is on, or uv's: {_BRING_THE_WHEEL}",
+    "No solution found": "Correct the plugin's requirements, then reload.",
+}
 _KEPT_LINES = 30
 _MAX_LINE = 2000
 
@@ -132,9 +145,8 @@ def advice(complaint: str, settings: PackageSettings) -> str:
         why = "It could not be built here" if settings.allow_builds else "packages.allow_builds is off"
         return f"{why}. Put a wheel of it in the plugin's wheels/ folder, then reload."
     if settings.offline:
-        return "packages.offline is on: put the missing wheel in the plugin's wheels/ folder, then reload."
-    if "provided package locations" in complaint:
-        return "pip's no-index is on: put the missing wheel in the plugin's wheels/ folder, then reload."
-    if "No solution found" in complaint:
-        return "Correct the plugin's requirements, then reload."
-    return "Check the network, or set a mirror as packages.index_url in plugbay.toml, then reload."
+        return f"packages.offline is on: {_BRING_THE_WHEEL}"
+    return next(
+        (fix for sign, fix in _FIXES.items() if re.search(sign, complaint)),
+        "Check the network, or set a mirror as packages.index_url in plugbay.toml, then reload.",
+    )
