@@ -100,15 +100,17 @@ class Market:
         self._location = location
         self._cache = home.state / "market" / f"{hashlib.sha256(location.encode()).hexdigest()[:16]}.json"
         self._index: Index | None = None
+        # Of the local files that `_index` was read from.
+        self._digests: list[bytes] = []
         self._turn = asyncio.Lock()
         self._failure = ""
         self._retry_at = 0.0
 
     async def load(self, *, refresh: bool = False) -> Index:
         """A copy under an hour old is used as it is, and one of any age when the market cannot be reached."""
-        if not is_url(self._location):
-            return await asyncio.to_thread(self._read_files)
         async with self._turn:
+            if not is_url(self._location):
+                return replace(await asyncio.to_thread(self._read_files), fetched_at=time.time())
             known = self._index = self._index or await asyncio.to_thread(self._read_cache)
             if known and not refresh and 0 <= time.time() - known.fetched_at < FRESH_SECONDS:
                 return known
@@ -140,8 +142,13 @@ class Market:
         if not path.exists():
             raise MarketError(f"{path}: there is no such file. Correct install.market in plugbay.toml.")
         files = [file.resolve() for file in (path, path.with_name(DETAILS_NAME)) if file.exists()]
-        rows = [row for file in files for row in _parse(read_file(file, MAX_INDEX_BYTES), file)]
-        return _index(str(path), rows, time.time())
+        contents = {file: read_file(file, MAX_INDEX_BYTES) for file in files}
+        # By content, since two edits can leave the same size and time.
+        digests = [hashlib.sha256(data).digest() for data in contents.values()]
+        if self._index is None or (self._index.source, self._digests) != (str(path), digests):
+            rows = [row for file, data in contents.items() for row in _parse(data, file)]
+            self._index, self._digests = _index(str(path), rows, time.time()), digests
+        return self._index
 
     def _read_cache(self) -> Index | None:
         with suppress(OSError, MarketError):
