@@ -81,9 +81,10 @@ class Host:
         self._events = Events(self._catalog, self._background, self.settings)
         self.tools = Tools(self._catalog, self._hooks, self.settings)
         self._running: tuple[Fleet, AsyncExitStack] | None = None
+        self._has_run = False
 
     async def __aenter__(self) -> Self:
-        if self._catalog.revision:
+        if self._has_run:
             raise PlugbayError("A Host runs once. Make a new one for the same home.")
         stack = AsyncExitStack()
         try:
@@ -182,7 +183,7 @@ class Host:
         await services.depot.tidy()
         stack.push_async_callback(services.depot.tidy)
         fleet = Fleet(services, self._catalog.plugins)
-        self._running = fleet, stack
+        self._running, self._has_run = (fleet, stack), True
         if not self._idle and uses_workers(self.home, self.settings):
             from plugbay_host.cluster.placement import Cluster
 
