@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Final
 
-from pydantic_core import to_json
+from pydantic_core import PydanticSerializationError, to_json
 
 from plugbay_sdk.errors import CallFailed
 
@@ -23,6 +23,13 @@ class ToolResult:
 
 
 def read_result(value: Any) -> ToolResult:
+    try:
+        return _read(value)
+    except PydanticSerializationError:
+        return ToolResult(False, "The tool returned a value that is nested too deeply to write as JSON.")
+
+
+def _read(value: Any) -> ToolResult:
     match value:
         case ToolResult():
             return value
