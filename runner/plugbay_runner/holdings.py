@@ -43,6 +43,28 @@ class Pool(ThreadPoolExecutor):
         return job
 
 
+class _NotedStat:
+    """Finding that a file is not there yet is a read too, and raises no audit event."""
+
+    def __init__(self, stat: Callable[..., os.stat_result], on_missing: Callable[[Any], None]) -> None:
+        self._stat = stat
+        self._on_missing = on_missing
+
+    def __call__(self, path: Any, **options: Any) -> os.stat_result:
+        try:
+            return self._stat(path, **options)
+        except FileNotFoundError:
+            self._on_missing(path)
+            raise
+
+    # It equals the real one, because `shutil` looks for `os.stat` in sets such as `os.supports_dir_fd`.
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is self._stat
+
+    def __hash__(self) -> int:
+        return hash(self._stat)
+
+
 class Holdings:
     """Made before any plugin code runs, so that it can tell the runner's own things from the plugin's."""
 
@@ -93,16 +115,7 @@ class Holdings:
     @contextmanager
     def noting_reads(self) -> Iterator[None]:
         stat = os.stat
-
-        # Finding that a file is not there yet is a read too, and raises no audit event.
-        def noted_stat(path: Any, **options: Any) -> os.stat_result:
-            try:
-                return stat(path, **options)
-            except FileNotFoundError:
-                self._note_read(path)
-                raise
-
-        os.stat, self._loading = noted_stat, True
+        os.stat, self._loading = _NotedStat(stat, self._note_read), True
         try:
             yield
         finally:
