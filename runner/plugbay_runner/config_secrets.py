@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import Any, get_args
 
 from pydantic import BaseModel, SecretBytes, SecretStr
+from pydantic.fields import FieldInfo
 
 from plugbay_sdk.config import file_key
+from plugbay_sdk.config_schema import field_hints
 
 
 def secret_names(instance: Any) -> list[str]:
@@ -17,19 +19,18 @@ def _names(annotation: Any, seen: set[type]) -> Iterator[str]:
         if issubclass(kind, BaseModel) and kind not in seen:
             seen.add(kind)
             for name, field in kind.model_fields.items():
-                hints = field.json_schema_extra if isinstance(field.json_schema_extra, dict) else {}
-                is_hinted = "password" in (
-                    hints.get("input_type"),
-                    hints.get("x-widget"),
-                    hints.get("format"),
-                )
-                if (
-                    is_hinted
-                    or hints.get("secret")
-                    or {SecretStr, SecretBytes} & set(_types_in(field.annotation))
-                ):
+                if _is_secret(field):
                     yield from (name, file_key(name, field))
                 yield from _names(field.annotation, seen)
+
+
+def _is_secret(field: FieldInfo) -> bool:
+    hints = field_hints(field)
+    return (
+        "password" in map(hints.get, ("input_type", "x-widget", "format"))
+        or bool(hints.get("secret"))
+        or not {SecretStr, SecretBytes}.isdisjoint(_types_in(field.annotation))
+    )
 
 
 def _types_in(annotation: Any) -> Iterator[type]:

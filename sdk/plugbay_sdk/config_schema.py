@@ -72,7 +72,9 @@ def generate_plugin_config_schema(
             "fields": _fields(model.model_fields, defaults.get(name) or {}),
             **_translations(model.__ui_i18n__),
         }
-    if loose:
+    if loose and "general" in sections:
+        sections["general"]["fields"] |= _fields(loose, defaults)
+    elif loose:
         sections["general"] = {
             "name": "general",
             "title": "通用设置",
@@ -103,7 +105,7 @@ def _fields(fields: Mapping[str, FieldInfo], defaults: Mapping[str, Any]) -> dic
 
 
 def _field(name: str, field: FieldInfo, default: Any, position: int) -> dict[str, Any]:
-    hints = _hints(field)
+    hints = field_hints(field)
     kind = _kind(field.annotation)
     item = _item(field.annotation)
     return {
@@ -136,11 +138,11 @@ def _item_fields(model: type[PluginConfigBase]) -> dict[str, Any]:
     return {
         name: {
             "type": _kind(field.annotation),
-            "label": _hints(field).get("label") or field.description or name,
-            "placeholder": _text(_hints(field).get("placeholder")) or "",
+            "label": field_hints(field).get("label") or field.description or name,
+            "placeholder": _text(field_hints(field).get("placeholder")) or "",
             "default": defaults.get(name),
             **_selection(field.annotation),
-            **_translations(_hints(field).get("i18n")),
+            **_translations(field_hints(field).get("i18n")),
         }
         for name, field in model.model_fields.items()
     }
@@ -176,7 +178,7 @@ def _selection(annotation: Any) -> dict[str, Any]:
     return {}
 
 
-def _hints(field: FieldInfo) -> dict[str, Any]:
+def field_hints(field: FieldInfo) -> dict[str, Any]:
     return field.json_schema_extra if isinstance(field.json_schema_extra, dict) else {}
 
 
