@@ -134,11 +134,10 @@ def _agent_points() -> list[HookPoint]:
             "A turn is over.",
             "session_id turn_id trigger outcome steps replies error",
         ),
-        _point(
+        _unabortable(
             "agent.context.before_compact",
             "The older part of a context is about to be summarised.",
             "session_id messages previous_summary summary*",
-            can_abort=False,
         ),
         _unabortable(
             "agent.context.after_compact",

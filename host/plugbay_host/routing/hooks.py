@@ -9,7 +9,7 @@ from typing import Any, Final
 from plugbay_host.errors import PlugbayError
 from plugbay_host.routing.catalog import Catalog, Derived
 from plugbay_host.routing.guards import Guards, is_guard, setting
-from plugbay_host.routing.handlers import HandlerFailed, applies, call_handler, complain, report
+from plugbay_host.routing.handlers import HandlerFailed, applies, call_handler, complain
 from plugbay_host.routing.hook_points import HookPoint
 from plugbay_host.runtime.allowance import Bucket
 from plugbay_host.runtime.background import Background
@@ -146,20 +146,20 @@ class Hooks:
         if changes is None:
             return kwargs
         if not isinstance(changes, dict) or not all(type(key) is str for key in changes):
-            report(self._catalog, handler, "returned modified_kwargs that is not a dict of names; ignored.")
+            complain(self._catalog, handler, "returned modified_kwargs that is not a dict of names")
             return kwargs
         changes.pop("hook_name", None)
         merged = {**kwargs, **changes}
         if point.can_modify:
             return merged
         if merged != kwargs:
-            report(self._catalog, handler, f"tried to change {point.name}, which only reports; ignored.")
+            complain(self._catalog, handler, f"tried to change {point.name}, which only reports")
         return kwargs
 
     def _aborts(self, point: HookPoint, handler: Component, action: object) -> bool:
         wants_to = isinstance(action, str) and action.lower() == "abort"
         if wants_to and not point.can_abort:
-            report(self._catalog, handler, f"tried to abort {point.name}, which cannot be aborted; ignored.")
+            complain(self._catalog, handler, f"tried to abort {point.name}, which cannot be aborted")
         return wants_to and point.can_abort
 
     def _index(self) -> dict[str, _Subscribers]:

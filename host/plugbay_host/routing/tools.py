@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Final, get_args
 
 from plugbay_host.errors import PlugbayError
-from plugbay_host.routing.catalog import Catalog, Derived
+from plugbay_host.routing.catalog import Catalog
 from plugbay_host.routing.confirmations import Confirmation, Confirmations
 from plugbay_host.routing.handlers import warn
 from plugbay_host.routing.hooks import Hooks, same_types
@@ -21,9 +21,10 @@ from plugbay_host.runtime.components import Component
 from plugbay_host.runtime.generation import Generation
 from plugbay_host.runtime.trace import host_step
 from plugbay_host.settings import Settings
-from plugbay_host.settings.agent import Policy, ToolRule, Visibility
+from plugbay_host.settings.agent import Policy, Visibility
 from plugbay_host.store.chats import ChatRecord
 from plugbay_sdk.errors import CallFailed
+from plugbay_sdk.signatures import TOOL_CONTEXT
 from plugbay_sdk.tool_parameters import build_tool_detailed_description
 from plugbay_sdk.wording import suggest
 
@@ -35,7 +36,6 @@ MAX_NAME: Final = 64
 MAX_DESCRIPTION: Final = 4000
 
 _NOT_IN_NAME = re.compile(r"[^A-Za-z0-9_-]")
-_PROTECTED: Final = ("stream_id", "chat_id", "group_id", "user_id", "platform", "is_local_operator")
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +108,6 @@ class Tools:
         self._hooks = hooks
         self._settings = settings
         self._built_in: dict[str, Tool] = {}
-        self._components = Derived(catalog, lambda: catalog.of_type("TOOL"))
         self._indexed: list[Component] | None = None
         self._by_name: dict[str, Tool] = {}
         self._schemas: dict[Component, Reading] = {}
@@ -129,10 +128,10 @@ class Tools:
 
     async def all(self) -> dict[str, Tool]:
         """By the name that a model uses, whoever may use them."""
-        while (components := self._components.get()) is not self._indexed:
+        while (components := self._catalog.of_type("TOOL")) is not self._indexed:
             known = self._schemas
             self._schemas = await asyncio.to_thread(read_schemas, components, known) if components else {}
-            if components is self._components.get():
+            if components is self._catalog.of_type("TOOL"):
                 self._by_name, self._indexed = self._index(components), components
         return self._by_name
 
@@ -224,12 +223,13 @@ class Tools:
 
     def _index(self, components: list[Component]) -> dict[str, Tool]:
         tools = {name: self._under_rules(tool) for name, tool in self._built_in.items()}
+        taken = tools.keys() | RESERVED
         for component in components:
             schema = self._schemas[component]
             if isinstance(schema, str):
                 warn(self._catalog, component, schema)
                 continue
-            name = _free_name(component, tools.keys() | RESERVED)
+            taken.add(name := _free_name(component, taken))
             if name != component.name:
                 what = (
                     f"Models see the tool {component.name!r} as {name!r}: its name is taken or not allowed."
@@ -242,7 +242,8 @@ class Tools:
         rules = self._settings.for_plugin(tool.plugin_id).tools
         tool = replace(tool, policy=self._settings.tools.policy)
         for key in ("*", tool.declared_name):
-            tool = replace(tool, **rules.get(key, ToolRule()).model_dump(exclude_none=True))
+            if key in rules:
+                tool = replace(tool, **rules[key].model_dump(exclude_none=True))
         return tool
 
     async def _check(self, candidate: Generation) -> None:
@@ -265,7 +266,7 @@ async def _validated(tool: Tool, given: Any, requester: Requester) -> dict[str, 
     context = requester.context()
 
     def counts(key: str, value: Any) -> bool:
-        if key in _PROTECTED and (key not in declared or (key in context and not value)):
+        if key in TOOL_CONTEXT and (key not in declared or (key in context and not value)):
             return False
         # Models write null for an optional argument that they leave out.
         return value is not None or key in required

@@ -109,9 +109,8 @@ class Fleet:
             running = dict(self.plugins)
             while running:
                 needed = {need for plugin in running.values() for need in _needs(plugin)}
-                free = [plugin for plugin in running.values() if plugin.id not in needed] or [
-                    *running.values()
-                ]
+                unneeded = [plugin for plugin in running.values() if plugin.id not in needed]
+                free = unneeded or list(running.values())
                 wave = [plugin for plugin in free if not is_gateway(plugin.current)] or free
                 await asyncio.gather(*(running.pop(plugin.id).close() for plugin in wave))
 

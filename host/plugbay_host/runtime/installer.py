@@ -112,9 +112,7 @@ class Installer:
 
     async def _inspect(self, folder: Path) -> Generation:
         snapshot = await run_sync(take_snapshot, folder)
-        is_here = self._services.placement_of(snapshot.manifest) is None
-        environment = await self._services.environments.provide(snapshot) if is_here else None
-        return await self._fleet.inspect(snapshot, await _config_of(folder), environment)
+        return await self._fleet.inspect(snapshot, await _config_of(folder))
 
     async def _to_the_end(self, work: Coroutine[Any, Any, _T]) -> _T:
         """The work goes on if the caller is cancelled, or is a plugin that is being replaced."""

@@ -46,9 +46,8 @@ class Redaction:
             if len(secret) >= MIN_LENGTH
             for form in _as_quoted(secret)
         )
-        self._newest_first = list(dict.fromkeys([*islice(found, _MAX_VALUES), *self._newest_first]))[
-            :MAX_FORMS
-        ]
+        distinct = dict.fromkeys([*islice(found, _MAX_VALUES), *self._newest_first])
+        self._newest_first = list(distinct)[:MAX_FORMS]
         self._longest_first = sorted(self._newest_first, key=len, reverse=True)
 
     def of(self, text: str) -> str:
