@@ -1,7 +1,7 @@
 """Messages to bytes and back. No I/O happens here."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import date, datetime
 from enum import Enum
 from itertools import chain, groupby
@@ -44,9 +44,10 @@ class ProtocolError(Exception):
 
 
 class Encoder:
-    """Refuses, with a typed error, whatever the other end could not decode."""
+    """Refuses, with a typed error, what has no wire form or is too large. So may `check_large`."""
 
-    def __init__(self) -> None:
+    def __init__(self, check_large: Callable[[Parts], None] | None = None) -> None:
+        self._check_large = check_large
         self._packer = self._new_packer()
         self._converted = self._last_was_large = False
 
@@ -72,7 +73,11 @@ class Encoder:
                 "Send less at once, or send a path or a link to the data.",
                 {"size": size, "limit": MAX_MESSAGE_BYTES},
             )
-        return parts if self._last_was_large else b"".join(parts)
+        if not self._last_was_large:
+            return b"".join(parts)
+        if self._check_large:
+            self._check_large(parts)
+        return parts
 
     def _pack_apart(self, value: Any, depth: int) -> Iterator[bytes | memoryview]:
         opens = depth and type(value) in (list, dict) and len(value) <= _APART_ITEMS

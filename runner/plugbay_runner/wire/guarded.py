@@ -6,7 +6,7 @@ from functools import partial
 from time import monotonic, thread_time
 from typing import Any, Final
 
-from plugbay_runner.wire.codec import REQUEST, RESPONSE, Message, ProtocolError
+from plugbay_runner.wire.codec import REQUEST, RESPONSE, Encoder, Message, ProtocolError
 from plugbay_runner.wire.peer import Peer, Service, from_wire
 from plugbay_runner.wire.wary import WaryDecoder
 from plugbay_sdk.errors import CallFailed, ErrorCode
@@ -33,6 +33,8 @@ class GuardedPeer(Peer):
         self.heard = False
         # Roughly the memory of the large requests being served.
         self.held_bytes = 0
+        # The other end trusts this one, and takes messages of any cost.
+        self._encode = Encoder().encode_without_copy
         self._decoder = WaryDecoder()
         self._waiting: deque[Iterator[Message | None]] = deque()
         self._turn_due = False

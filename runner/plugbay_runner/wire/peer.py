@@ -25,6 +25,7 @@ from plugbay_runner.wire.codec import (
     Parts,
     ProtocolError,
 )
+from plugbay_runner.wire.wary import refuse_if_costly
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
 # Unsent bytes at which requests start to wait, unencoded, for the other end to read.
@@ -61,7 +62,7 @@ class Peer(asyncio.Protocol):
         self.closed = False
         self._service = service
         self._loop = asyncio.get_running_loop()
-        self._encode = Encoder().encode_without_copy
+        self._encode = Encoder(refuse_if_costly).encode_without_copy
         self._decode = Decoder().feed
         self._transport: asyncio.Transport
         self.last_id = 0

@@ -5,6 +5,7 @@ So only a modest message that arrives whole is decoded at once. Any other is fir
 building anything, and then built a step at a time.
 """
 
+from collections import deque
 from collections.abc import Generator, Iterator
 from itertools import pairwise
 from time import thread_time
@@ -16,12 +17,14 @@ from plugbay_runner.wire.codec import (
     DECODING_ERRORS,
     REQUEST,
     Message,
+    Parts,
     ProtocolError,
     check_size,
     extension,
     not_messagepack,
     well_formed,
 )
+from plugbay_sdk.errors import CallFailed, ErrorCode
 
 # A value costs 1, an array or a map 4, each entry of a map 2 more, and a date 16.
 MAX_COST: Final = 1 << 20
@@ -61,7 +64,7 @@ class _Measure:
     """Finds where the message at the start of `data` ends, and what building it would cost."""
 
     def __init__(self, data: bytes | memoryview) -> None:
-        self.data = bytearray(data)
+        self.data: Any = bytearray(data)
         self.end = 0
         self.cost = 0
         # Offsets between which building is one step.
@@ -112,6 +115,20 @@ class _Measure:
             for message in unpacker:
                 return message
         raise ValueError("the message ends early")
+
+
+def refuse_if_costly(parts: Parts) -> None:
+    """For the sender, since a `WaryDecoder` would end the connection. No part may end within a header."""
+    measure = _Measure(b"")
+    try:
+        for part in parts:
+            measure.data = part
+            deque(measure.advance(), maxlen=0)
+            measure.end -= len(part)
+    except ProtocolError as error:
+        raise CallFailed(
+            ErrorCode.E_TOO_LARGE, f"This would be {error}. Send fewer at once, or pack them as bytes."
+        ) from None
 
 
 def _map(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
