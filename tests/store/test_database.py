@@ -126,3 +126,14 @@ def test_a_media_hash_is_never_a_path(tmp_path):
     assert media.get(media.put(b"picture")) == b"picture"
     (tmp_path / "secret").write_text("secret")
     assert media.get(str(tmp_path / "secret")) is None
+
+
+async def test_a_read_that_failed_halfway_leaves_later_reads_current(path):
+    async with Database(path) as database:
+        await asyncio.gather(*(database.write(ADD, [name]) for name in "abc"))
+        with pytest.raises(ZeroDivisionError) as failure:
+            await database.read_as(lambda row: 1 / 0, "SELECT * FROM cardnames")
+        await database.write(ADD, ["d"])
+        assert await database.read(COUNT) == [(4,)], failure
+        with pytest.raises(PlugbayError, match="surrogate"):
+            await database.read("SELECT ?", ["\ud800"])

@@ -118,6 +118,8 @@ class Database:
         slots = self._look_up_slots if quick else self._scan_slots
         try:
             return await anyio.to_thread.run_sync(self._query, convert, sql, parameters, limiter=slots)
+        except UnicodeEncodeError:
+            raise PlugbayError("The text to look for has half of a surrogate pair. Remove it.") from None
         except sqlite3.Error as error:
             raise self._unusable(error) from error
 
@@ -171,7 +173,9 @@ class Database:
             reader = self._connect()
             reader.execute("PRAGMA query_only = ON")
         try:
-            return [convert(row) for row in reader.execute(sql, parameters)]
+            # A cursor that is left open would keep this reader on its old snapshot.
+            with closing(reader.execute(sql, parameters)) as rows:
+                return [convert(row) for row in rows]
         finally:
             self._idle_readers.append(reader)
 
