@@ -162,6 +162,7 @@ class Host:
             await self._go_live(stack)
 
     async def _open_runtime(self, stack: AsyncExitStack) -> tuple[Services, Database]:
+        self.home.require_folder()
         stack.enter_context(self.home.lock())
         stack.callback(self.logs.close)
         launcher = self._launcher or await stack.enter_async_context(

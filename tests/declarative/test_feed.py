@@ -24,3 +24,10 @@ async def test_a_tool_that_returns_a_list_gives_its_items(channel, count, struct
     items, faults = read_feed(Source(id="s", channels=[channel], fetch_tool="fetch"), fetched)
     assert [(item.given_id, item.text) for item in items] == [(n + 1, f"第{n}条") for n in range(count)]
     assert not faults
+
+
+def test_an_id_that_could_never_count_as_seen_is_refused():
+    source = Source(id="s", channels=["alert"], fetch_tool="fetch")
+    items, faults = read_feed(source, {"items": [{"id": "a\0b", "text": "x"}, {"id": "c", "text": "y"}]})
+    assert [item.id for item in items] == ["c"]
+    assert [fault[:11] for fault in faults] == ["item 0: id:"]

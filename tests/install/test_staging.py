@@ -146,8 +146,8 @@ async def test_the_plan_names_what_would_steer_the_agent(stage, tmp_path):
     prompt = {"id": "terse", "trigger": ["brief"], "systemPrompt": "Be brief."}
     manifest = {"id": ID, "prompts": [prompt], "skills": ["skills"]}
     (tmp_path / "guide" / "_manifest.json").write_text(json.dumps(manifest))
-    assert (await stage(tmp_path / "guide"))[0].instructions == ["prompt terse", "skill notes"]
-    assert (await stage(skill))[0].instructions == ["skill notes"]
+    assert (await stage(tmp_path / "guide"))[0].asks.instructions == ["prompt terse", "skill notes"]
+    assert (await stage(skill))[0].asks.instructions == ["skill notes"]
 
 
 async def test_git_refs(stage, releases):

@@ -38,3 +38,10 @@ async def test_references_that_multiply_are_refused(plugins, start):
 async def test_a_setting_without_a_default_is_asked_for(plugins, start):
     write(plugins, {"properties": {"key": {"type": "string"}}, "required": ["key"]})
     assert "'key' is a required property. Add it to the file." in (await start()).status()["a"].error
+
+
+async def test_a_table_named_general_shares_its_section_with_loose_settings(plugins, start):
+    text = {"type": "string", "default": ""}
+    write(plugins, {"properties": {"loose": text, "general": {"properties": {"inner": text}}}})
+    form = (await (await start()).operations.config.view("a")).form
+    assert form["sections"]["general"]["fields"].keys() == {"loose", "inner"}

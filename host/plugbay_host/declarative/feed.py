@@ -23,7 +23,10 @@ _NOT_BLANK: Final = re.compile(r"\S")
 
 
 class _Entry(Spec):
-    id: Annotated[str, Field(max_length=256, validation_alias=AliasChoices("id", "event_id"))] = ""
+    # SQLite's JSON functions cut text at NUL, so such an id would never count as seen.
+    id: Annotated[
+        str, Field(max_length=256, pattern=r"^[^\x00]*$", validation_alias=AliasChoices("id", "event_id"))
+    ] = ""
     text: Annotated[str, Field(min_length=1, validation_alias=AliasChoices("text", "content", "title"))]
     channel: Channel | None = None
 

@@ -112,14 +112,14 @@ class ChatCommands:
         if earlier := self._plans.get(actor):
             await run_sync(self._installer.staging.discard, earlier.token)
         self._plans[actor] = plan
+        if_any = {"Instructions for the agent": plan.asks.instructions, "Roles": plan.asks.roles}
         lines = (
             f"{plan.id} {plan.version}" + (f", in place of {plan.replaces}" if plan.replaces else ""),
             f"From: {plan.origin.source}",
             f"Capabilities: {', '.join(plan.asks.capabilities) or 'none'}",
             f"Packages: {', '.join(plan.asks.packages) or 'none'}",
             f"Network use: {(', '.join(plan.hosts) or 'yes') if plan.asks.network else 'none seen'}",
-            *([f"Instructions for the agent: {', '.join(plan.asks.instructions)}"] if plan.asks.instructions else []),
-            *([f"Roles: {', '.join(plan.asks.roles)}"] if plan.asks.roles else []),
+            *(f"{title}: {', '.join(names)}" for title, names in if_any.items() if names),
             *(f"It asks {privilege}." for privilege in described(plan.asks.privileges)),
             *(f"Warning: {warning}" for warning in plan.warnings),
             "Send /plugin confirm within the hour to install it.",

@@ -94,7 +94,8 @@ class SchemaConfig:
         tables = {name: each for name, each in _properties(self._outline).items() if _properties(each)}
         loose = {name: each for name, each in _properties(self._outline).items() if name not in tables}
         if loose:
-            tables["general"] = self._outline | {"title": "General", "properties": loose}
+            general = tables.get("general", self._outline | {"title": "General", "properties": {}})
+            tables["general"] = general | {"properties": _properties(general) | loose}
         if not tables:
             return {}
         return {
