@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from command_line import running
+from command_line import plugbay, running
 from kit import eventually, is_alive, lacking, log_text, need
 from machines import Machines, run, write_probe
 from plugbay_host.home import Home
@@ -41,6 +41,10 @@ async def ready(machines, *names):
     await eventually(lambda: all("Ready" in machines.log(name) for name in names))
 
 
+async def joined(machines, *names, times=1):
+    await eventually(lambda: all(machines.log(name).count("Joined") >= times for name in names))
+
+
 async def lost_call(host, turnstile, plugin_id):
     """A call that has begun on the worker, and will not finish."""
     code = "print('began')\nawait self.ctx.knowledge.search(value)"
@@ -62,10 +66,12 @@ async def test_a_killed_worker(machines, plugins, start, turnstile):
     await host.reload("light")
     await run(host, "heavy", "Path('kept').write_text('yes')")
     machines.start_worker("b")
-    await eventually(lambda: "Joined" in machines.log("b"))
+    await joined(machines, "b")
     call = await lost_call(host, turnstile, "light")
 
     machines.kill("a")
+    (machines.root / "a/data").rename(machines.root / "aside")
+    machines.start_worker("a", "--label", "gpu")
     with pytest.raises(CallFailed, match="Outcome unknown") as failure:
         await call
     assert failure.value.details == {"outcome": "unknown"}
@@ -73,8 +79,6 @@ async def test_a_killed_worker(machines, plugins, start, turnstile):
     assert (await host.call_tool("light", "where"))[:2] == [2, "b"]
     assert log_text(host, "light").count("began") == 1
 
-    (machines.root / "a/data").rename(machines.root / "aside")
-    machines.start_worker("a")
     await eventually(lambda: "come back without them" in (host.status()["heavy"].error or ""))
     with pytest.raises(CallFailed, match="Its files are on the worker 'a'"):
         await host.call_tool("heavy", "where")
@@ -96,6 +100,7 @@ async def test_a_broker_restart_heals_and_a_stopped_worker_unloads(machines, plu
     write_probe(plugins, "heavy", body=SAVER)
     write_probe(plugins, "light", stateless=True)
     host = await start()
+    await joined(machines, "a", "b")
     call = await lost_call(host, turnstile, "heavy")
 
     machines.kill("broker")
@@ -105,7 +110,7 @@ async def test_a_broker_restart_heals_and_a_stopped_worker_unloads(machines, plu
     assert (await host.call_tool("heavy", "where"))[1] == "a"
     saved = machines.root / "a/data/plugins/heavy/saved"
     assert saved.read_text() == "+"
-    await eventually(lambda: all(machines.log(name).count("Joined") >= 2 for name in "ab"))
+    await joined(machines, "a", "b", times=2)
 
     _, first, _ = await host.call_tool("light", "where")
     machines.processes[first].terminate()
@@ -126,7 +131,7 @@ async def gateway_moves_only_once_dead(machines, plugins, start, turnstile, cut)
     turnstile.open("a")
     host = await start()
     machines.start_worker("b")
-    await eventually(lambda: "Joined" in machines.log("b"))
+    await joined(machines, "b")
     _, _, old = await host.call_tool("gate", "where")
     call = await lost_call(host, turnstile, "gate")
 
@@ -153,20 +158,22 @@ async def test_the_next_host_outwaits_the_longer_lease_of_the_last(machines, plu
     machines.start_all()
     await ready(machines, "a", "b")
     write_probe(plugins, "gate", body=GATEWAY, stateless=True)
-    machines.configure(plugins, {"gate": 'worker = "a"'}, 2 * LEASE)
+    write_probe(plugins, "moved", body=GATEWAY)
+    machines.configure(plugins, dict.fromkeys(("gate", "moved"), 'worker = "a"'), 2 * LEASE)
     with running(plugins.home) as daemon:
-        _, _, old = daemon.json("call", "gate", "where")
+        old = {name: daemon.json("call", name, "where")[2] for name in ("gate", "moved")}
         machines.processes["a"].send_signal(signal.SIGSTOP)
         daemon.process.kill()
 
     machines.start_worker("namesake", login="a")
-    await ready(machines, "namesake")
-    machines.configure(plugins, {"gate": 'worker = "b"'}, LEASE)
+    plugbay(plugins.home, "cluster", "moved", "moved", "b")
+    machines.configure(plugins, dict.fromkeys(old, 'worker = "b"'), LEASE)
     starting = asyncio.ensure_future(start())
     await turnstile.reached("b")
-    assert not is_alive(old)
+    assert not any(map(is_alive, old.values()))
     turnstile.open("b")
-    assert (await starting).status()["gate"].workers == ["b"]
+    assert [(await starting).status()[name].workers for name in old] == [["b"], ["b"]]
+    await joined(machines, "namesake")
 
 
 async def test_a_plugin_comes_home_only_once_its_worker_is_rid_of_it(machines, plugins, start):
@@ -235,6 +242,6 @@ async def test_a_partition(tmp_path, plugins, start, turnstile, request):
         assert worker.poll() is None and "the host stopped answering" in machines.log("a")
         assert (tmp_path / "a/data/plugins/heavy/saved").read_text() == "+"
         ip("link set near up")
-        await eventually(lambda: machines.log("a").count("Joined") == 2)
+        await joined(machines, "a", times=2)
         assert host.status()["gate"].workers == ["b"]
         await host.disable("gate")

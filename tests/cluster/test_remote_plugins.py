@@ -96,11 +96,26 @@ async def test_what_a_plugin_writes_to_its_config_reaches_the_host(shared, plugi
     await host.reload("writer")
     await eventually(lambda: here.read_text() == "n = 3")
 
+    here.write_text("n = 3  # The plugin is not told of a comment.")
+    await eventually(lambda: there.read_text() == here.read_text())
+
     here.write_text("n = 'operator'")
-    await run(host, "writer", write, "n = 'plugin'")
+    there.write_text("n = 'plugin'")
+    await eventually(lambda: host.status()["writer"].warnings)
     await eventually(lambda: there.read_text() == "n = 'operator'")
     assert here.with_name("config.toml.from-worker").read_text() == "n = 'plugin'"
     assert "config.toml.from-worker" in host.status()["writer"].warnings[-1]
+
+
+async def test_an_operator_can_undo_what_a_plugin_wrote_as_it_unloaded(shared, plugins):
+    shared.configure(plugins, {"undone": GPU})
+    on_unload = "async def on_unload(self): Path(__file__).with_name('config.toml').write_text('n = 2')"
+    here = write_probe(plugins, "undone", body=on_unload, files={"config.toml": "n = 1"}) / "config.toml"
+    for _ in range(2):
+        async with Host(plugins.home, watch=False):
+            assert (shared.root / "a/plugins/undone/config.toml").read_text() == "n = 1"
+        assert here.read_text() == "n = 2"
+        here.write_text("n = 1")
 
 
 async def test_a_worker_that_beats_but_starts_nothing_fails_the_plugin(shared, plugins, start):

@@ -99,7 +99,7 @@ def moved(
 ) -> None:
     """Say that you have copied a disabled plugin's files to another machine."""
     from plugbay_host.plugins.discovery import discover
-    from plugbay_host.plugins.whereabouts import Register, Whereabouts
+    from plugbay_host.plugins.whereabouts import Register
 
     if plugin not in discover(own := Home(home)):
         raise PlugbayError(f"No plugin in {own.plugins} has the id {plugin!r}.")
@@ -109,7 +109,7 @@ def moved(
                 f"{plugin} is still running, so a copy would lack what it has yet to save. "
                 f"Run `plugbay disable {shlex.quote(plugin)}`, copy its files again, and repeat this."
             )
-    Register(own).save(plugin, Whereabouts(keeper=None if to == "host" else _checked_name(to)))
+    Register(own).move(plugin, None if to == "host" else _checked_name(to))
     print_text(f"From its next start, {plugin} uses the files on {to}.")
 
 

@@ -1,10 +1,12 @@
-"""A plugin's `config.toml` on its worker, and how what the plugin writes there reaches the host's.
+"""A plugin's `config.toml` on the host and its copy on a worker, which are kept alike.
 
-The worker remembers the version that both had last. So each side can tell whose edit is the new one,
-also after a lost link. If both have edited, the operator's stands, and the plugin's is kept beside it.
+The worker records the copy's lineage: the digest of the version that both had last, and of each edit that
+it has reported since. While the host's file is one of those, only the plugin has changed anything, whatever
+messages were lost. Otherwise the operator's file stands, and the plugin's is kept beside it.
 """
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from threading import Lock
@@ -15,51 +17,70 @@ from plugbay_host.errors import PlugbayError
 from plugbay_host.files import write_atomically
 from plugbay_host.plugins.config_file import CONFIG_NAME, ConfigFile
 
-OUTVOTED_NAME: Final = f"{CONFIG_NAME}.from-worker"
+_OUTVOTED_NAME: Final = f"{CONFIG_NAME}.from-worker"
+# Of edits that the host has not answered.
+_REMEMBERED: Final = 8
+_NO_FILE: Final = "none"
 
 # Replicas on several workers may report at once.
 _taking = Lock()
 
 
 class ConfigCopy:
-    """On the worker, for one runner. `report` gets the digest of the shared version, and the edit."""
+    """On the worker, for one runner. `report` gets the lineage and the edit."""
 
-    def __init__(self, berth: Berth, report: Callable[[str, bytes], None]) -> None:
+    def __init__(self, berth: Berth, report: Callable[[list[str], bytes], None]) -> None:
+        # Unless a report waits for the host's file.
+        self.answered = asyncio.Event()
+        self.answered.set()
         self._berth = berth
         self._report = report
         self._record = berth.record.with_suffix(".config")
         self._seen: bytes | None = None
-        self._reported: tuple[str, bytes] | None = None
+        self._reported: bytes | None = None
 
     def adopt(self, hosts: bytes | None) -> None:
         """The host's file replaces this one, unless only the plugin has changed it."""
-        digest, present = _digest(hosts), self._read()
-        if present != hosts and (digest != self._shared() or present is None):
-            self._report_edit(present)
-            self._berth.put(CONFIG_NAME, hosts)
-        self.agree(digest)
-
-    def agree(self, digest: str) -> None:
-        if digest != self._shared():
-            write_atomically(self._record, digest.encode())
+        digest, present, lineage = _digest(hosts), self._read(), self._lineage()
+        if present not in (hosts, None) and digest in lineage:
+            lineage = lineage[lineage.index(digest) :]
+        else:
+            if present != hosts:
+                self._report_edit(present)
+                self._berth.put(CONFIG_NAME, hosts)
+            lineage = [digest]
+        self._remember(lineage)
+        if len(lineage) == 1:
+            self._reported = None
+            self.answered.set()
 
     def check(self, *, at_end: bool = False) -> None:
         """While the plugin runs, a file counts once it is seen twice alike, as it may be half written."""
         before, self._seen = self._seen, self._read()
         if at_end or self._seen == before:
-            self._report_edit(self._seen)
+            with suppress(OSError):
+                self._report_edit(self._seen)
 
     def _report_edit(self, present: bytes | None) -> None:
-        if present is not None and (edit := (self._shared(), present)) != self._reported:
-            self._reported = edit
-            if edit[0] != _digest(present):
-                self._report(*edit)
+        if present is None or present == self._reported:
+            return
+        digest, lineage = _digest(present), self._lineage()
+        if lineage != [digest]:
+            if lineage[-1] != digest:
+                self._remember([lineage[0], *lineage[1:][-_REMEMBERED:], digest])
+            self._reported = present
+            self.answered.clear()
+            self._report(lineage, present)
 
-    def _shared(self) -> str:
+    def _lineage(self) -> list[str]:
         try:
-            return self._record.read_text("ascii")
+            return self._record.read_text("ascii").split(" ")
         except FileNotFoundError:
-            return _digest(None)
+            return [_NO_FILE]
+
+    def _remember(self, lineage: list[str]) -> None:
+        if lineage != self._lineage():
+            write_atomically(self._record, " ".join(lineage).encode())
 
     def _read(self) -> bytes | None:
         with suppress(PlugbayError, OSError):
@@ -67,16 +88,44 @@ class ConfigCopy:
         return None
 
 
-def take_edit(folder: Path, shared: str, edited: bytes) -> bool:
-    """On the host. Return whether the edit is now its file. It blocks."""
-    file = ConfigFile(folder)
-    with _taking:
-        if (hosts := file.raw()) == edited or _digest(hosts) == shared:
-            file.restore(edited)
-            return True
-        write_atomically(folder / OUTVOTED_NAME, edited, 0o600)
-        return False
+class ConfigOriginal:
+    """On the host, for one runner. `send` gets the file's content."""
+
+    def __init__(self, folder: Path, send: Callable[[bytes | None], None]) -> None:
+        self.outvoted = folder / _OUTVOTED_NAME
+        self._file = ConfigFile(folder)
+        self._send = send
+        self._sent: bytes | None = None
+        self._seen: bytes | None = None
+        self._in_order = asyncio.Lock()
+
+    def send(self) -> None:
+        with suppress(PlugbayError, OSError):
+            self._sent = self._file.raw()
+            self._send(self._sent)
+
+    def check(self) -> None:
+        """Even a new comment must travel, or the plugin's next edit would be one of an old file."""
+        with suppress(PlugbayError, OSError):
+            before, self._seen = self._seen, self._file.raw()
+            if before == self._seen != self._sent:
+                self.send()
+
+    async def take(self, lineage: Sequence[object], edited: bytes) -> bool:
+        """Return whether the edit is now the host's file. Either way, that file is the answer."""
+        async with self._in_order:
+            taken = await asyncio.to_thread(self._take, lineage, edited)
+        self.send()
+        return taken
+
+    def _take(self, lineage: Sequence[object], edited: bytes) -> bool:
+        with _taking:
+            if (hosts := self._file.raw()) == edited or _digest(hosts) in lineage:
+                self._file.restore(edited)
+                return True
+            write_atomically(self.outvoted, edited, 0o600)
+            return False
 
 
 def _digest(data: bytes | None) -> str:
-    return "" if data is None else digest_of(data)
+    return _NO_FILE if data is None else digest_of(data)

@@ -86,6 +86,8 @@ class HostedRunner(asyncio.Protocol):
                         log.info(f"{self._order.plugin_id} wrote, as it unloaded", text=text)
                     with anyio.move_on_after(0 if self._dismissed else _LAST_WORDS_SECONDS):
                         await self._wire_closed.wait()
+                        if self._config:
+                            await self._config.answered.wait()
         except (PlugbayError, OSError, ValueError) as error:
             self.tunnel.tell(Kind.REFUSED, str(error))
         finally:
@@ -200,13 +202,10 @@ class HostedRunner(asyncio.Protocol):
         elif kind == Kind.CONFIG:
             self._config = self._config or ConfigCopy(
                 Berth(self._facilities.home, self._order.plugin_id),
-                lambda shared, edited: self.tunnel.tell(Kind.EDITED, (shared, edited)),
+                lambda lineage, edited: self.tunnel.tell(Kind.EDITED, (lineage, edited)),
             )
             with suppress(OSError, PlugbayError):
                 self._config.adopt(value)
-        elif kind == Kind.AGREED and self._config:
-            with suppress(OSError):
-                self._config.agree(value)
         else:
             self._incoming.put_nowait(value)
 

@@ -86,7 +86,8 @@ class Cluster:
         self._placed.add(manifest.id)
         known = await asyncio.to_thread(self._register.get, manifest.id)
         stateless = is_stateless(manifest, self._settings)
-        if (stateless or not known.keeper) and self._settings.cluster.nats:
+        # A worker's home is locked, so one that has the plugin's disk is alone with it.
+        if (stateless or not known.disk) and self._settings.cluster.nats:
             await self._outlast_earlier_lease(known)
         member = await self._find(start, Whereabouts() if stateless else known)
         generation.remote = runner = RemoteRunner(member, start)
@@ -120,7 +121,7 @@ class Cluster:
                 if known.holders and not is_away:
                     await self._outlast_earlier_lease(known)
                     if known.keeper:
-                        self._register.save(plugin_id, Whereabouts(keeper=known.keeper, disk=known.disk))
+                        self._register.save(plugin_id, known.without_holders())
                     else:
                         await self._register.purge(plugin_id)
 
@@ -129,7 +130,7 @@ class Cluster:
         for plugin_id in plugin_ids:
             with suppress(PlugbayError, OSError):
                 if (known := self._register.get(plugin_id)).holders:
-                    self._register.save(plugin_id, Whereabouts(keeper=known.keeper, disk=known.disk))
+                    self._register.save(plugin_id, known.without_holders())
 
     async def _outlast_earlier_lease(self, known: Whereabouts) -> None:
         """A worker that is cut off may still run what an earlier host gave it, on that host's terms.
@@ -142,13 +143,16 @@ class Cluster:
 
     async def _find(self, start: Start, known: Whereabouts) -> Member:
         generation = start.generation
-        if self._settings.cluster.nats:
-            with anyio.move_on_after(self._lease if start.alone else 0):
-                while not (member := self._choose(generation, known)):
-                    await self._changed.wait()
-                return member
+        with anyio.move_on_after(self._lease if start.alone and self._settings.cluster.nats else 0):
+            while not (self._choose(generation, known) or self._is_here(known.keeper)):
+                await self._changed.wait()
+        if member := self._choose(generation, known):
+            return member
         why = self._why_not(generation.plugin_id, known)
         raise MustNotRun(State.FAILED, why) if start.alone else PlugbayError(why)
+
+    def _is_here(self, name: str | None) -> bool:
+        return name in self._roster.members and self._roster.members[name].is_available
 
     def _choose(self, generation: Generation, known: Whereabouts) -> Member | None:
         def suits(member: Member) -> bool:
@@ -185,7 +189,7 @@ class Cluster:
         )
         if not self._settings.cluster.nats:
             return f"{what}, and the host has no broker. Run it with --nats URL."
-        if (member := self._roster.members.get(known.keeper or "")) and member.is_available:
+        if self._is_here(known.keeper):
             return f"{what}, which has come back without them. Restore its data. {_if_moved(plugin_id)}"
         return f"{what}, and no such worker is connected. It starts when one joins."
 

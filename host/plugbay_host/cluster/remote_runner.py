@@ -1,18 +1,17 @@
 """A runner on a worker, as its generation sees it: a process, and the transport of its wire."""
 
 import asyncio
-from contextlib import suppress
 from typing import Any, Final
 
 import anyio
 
-from plugbay_host.cluster.cargo import Cargo, digest_of
-from plugbay_host.cluster.config_copy import OUTVOTED_NAME, take_edit
+from plugbay_host.cluster.cargo import Cargo
+from plugbay_host.cluster.config_copy import ConfigOriginal
 from plugbay_host.cluster.link import Kind, Tunnel
 from plugbay_host.cluster.messages import Order, Started, Usage
 from plugbay_host.cluster.roster import Member
 from plugbay_host.errors import PlugbayError
-from plugbay_host.plugins.config_file import MAX_CONFIG_BYTES, ConfigFile
+from plugbay_host.plugins.config_file import MAX_CONFIG_BYTES
 from plugbay_host.runtime.kinds.start import Start
 from plugbay_host.runtime.launchers import Process
 from plugbay_runner.start import Descriptors
@@ -40,6 +39,8 @@ class RemoteRunner(asyncio.Transport):
         self._exit: asyncio.Future[int | None] = asyncio.get_running_loop().create_future()
         self._paths: dict[str, Any] = {}
         self._attached = self._closing = False
+        # From `load` on, and never for a runner that is only inspected.
+        self._config: ConfigOriginal | None = None
         self._tunnel.signal(Kind.OPEN)
         member.lost.add_done_callback(self._cut_off)
 
@@ -108,28 +109,23 @@ class RemoteRunner(asyncio.Transport):
 
     def adapt(self, method: str, params: list[Any]) -> list[Any]:
         if method in ("load", "start", "configure") and self.generation.number:
-            self._send_config()  # For a plugin that reads the file itself.
+            self._config = self._config or ConfigOriginal(self.generation.snapshot.folder, self._send_config)
+            self._config.send()  # For a plugin that reads the file itself.
         return [params[0] | self._paths] if method == "load" else params
 
-    def _send_config(self) -> None:
-        with suppress(PlugbayError, OSError):
-            self._tunnel.tell(Kind.CONFIG, ConfigFile(self.generation.snapshot.folder).raw())
+    def _send_config(self, content: bytes | None) -> None:
+        if not self._closing:  # The tunnel may have been left in the middle of a message.
+            self._tunnel.tell(Kind.CONFIG, content)
 
-    async def _take_config(self, shared: str, edited: bytes) -> None:
-        folder = self.generation.snapshot.folder
+    async def _take_config(self, config: ConfigOriginal, lineage: list[Any], edited: bytes) -> None:
         try:
-            taken = await asyncio.to_thread(take_edit, folder, shared, edited)
+            if not await config.take(lineage, edited):
+                self.generation.warn(
+                    f"It changed its config on {self.worker} while the file here changed too. "
+                    f"The file here is in force. Copy what you need from {config.outvoted}."
+                )
         except (PlugbayError, OSError) as error:
             self.generation.warn(f"What it wrote to its config stays on {self.worker}: {error}")
-            return
-        if taken:
-            self._tunnel.tell(Kind.AGREED, digest_of(edited))
-        else:
-            self._send_config()
-            self.generation.warn(
-                f"It changed its config on {self.worker} while the file here changed too. The file here is "
-                f"in force. Copy what you need from {folder / OUTVOTED_NAME}."
-            )
 
     def dump_stack(self) -> None:
         self._tunnel.signal(Kind.STACK)
@@ -193,8 +189,11 @@ class RemoteRunner(asyncio.Transport):
                 self.generation.transcript.output(level if level in _LEVELS else "info", source, text)
             case Kind.USAGE, _:
                 self.usage = Usage.model_validate(value)
-            case Kind.EDITED, [str(shared), bytes(edited)] if len(edited) <= MAX_CONFIG_BYTES:
-                self._start.services.background.spawn(self._take_config(shared, edited))
+                if self._config:
+                    self._config.check()
+            case Kind.EDITED, [list(lineage), bytes(edited)] if len(edited) <= MAX_CONFIG_BYTES:
+                if self._config:
+                    self._start.services.background.spawn(self._take_config(self._config, lineage, edited))
             case Kind.EXIT, int() | None:
                 self._exit.set_result(value)
                 self._tunnel.close()

@@ -19,6 +19,9 @@ class Whereabouts(BaseModel):
     holders: set[str] = set()
     lease: float = 0.0
 
+    def without_holders(self) -> "Whereabouts":
+        return Whereabouts(keeper=self.keeper, disk=self.disk)
+
 
 class Register:
     """A file for each plugin that has run on a worker."""
@@ -40,6 +43,14 @@ class Register:
 
     def save(self, plugin_id: str, whereabouts: Whereabouts) -> None:
         save(self._path(plugin_id), whereabouts)
+
+    def move(self, plugin_id: str, keeper: str | None) -> None:
+        """Its files have been copied. A worker that was cut off may still run it, so the holders stay."""
+        try:
+            known = self.get(plugin_id)
+        except PlugbayError:
+            known = Whereabouts()
+        self.save(plugin_id, known.model_copy(update={"keeper": keeper, "disk": None}))
 
     def has(self, plugin_id: str) -> bool:
         return self._path(plugin_id).exists()
