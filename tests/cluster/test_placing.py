@@ -21,6 +21,11 @@ def test_install_holds_a_plugin_to_its_locality(plugins, tmp_path, locality, wro
     assert plugins.folder("scan").exists()
 
 
+def test_moved_refuses_a_stateless_plugin(plugins):
+    write_probe(plugins, "light", stateless=True)
+    assert "is stateless" in plugbay(plugins.home, "cluster", "moved", "light", "a", status=1).stderr
+
+
 async def test_replicas_are_only_for_stateless_plugins_without_a_gateway(plugins, start):
     plugins.settings("[plugins.keeps]\nreplicas = 2\n[plugins.gate]\nreplicas = 2\nstateless = true")
     write_probe(plugins, "keeps")

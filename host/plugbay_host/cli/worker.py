@@ -99,10 +99,13 @@ def moved(
 ) -> None:
     """Say that you have copied a disabled plugin's files to another machine."""
     from plugbay_host.plugins.discovery import discover
-    from plugbay_host.plugins.whereabouts import Register
+    from plugbay_host.plugins.whereabouts import Register, is_stateless
+    from plugbay_host.settings import load_settings
 
-    if plugin not in discover(own := Home(home)):
+    if not (found := discover(own := Home(home)).get(plugin)):
         raise PlugbayError(f"No plugin in {own.plugins} has the id {plugin!r}.")
+    if found.manifest and is_stateless(found.manifest, load_settings(own)):
+        raise PlugbayError(f"{plugin} is stateless, so no files hold it. Set its `worker` in plugbay.toml.")
     with suppress(NoDaemon):
         if Client(home).get("plugins").get(plugin, {}).get("state") in ("serving", "starting"):
             raise PlugbayError(

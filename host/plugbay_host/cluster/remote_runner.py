@@ -118,14 +118,15 @@ class RemoteRunner(asyncio.Transport):
             self._tunnel.tell(Kind.CONFIG, content)
 
     async def _take_config(self, config: ConfigOriginal, lineage: list[Any], edited: bytes) -> None:
+        warn = (self.generation.leader or self.generation).warn  # A replica's warnings show in no status.
         try:
             if not await config.take(lineage, edited):
-                self.generation.warn(
+                warn(
                     f"It changed its config on {self.worker} while the file here changed too. "
                     f"The file here is in force. Copy what you need from {config.outvoted}."
                 )
         except (PlugbayError, OSError) as error:
-            self.generation.warn(f"What it wrote to its config stays on {self.worker}: {error}")
+            warn(f"What it wrote to its config stays on {self.worker}: {error}")
 
     def dump_stack(self) -> None:
         self._tunnel.signal(Kind.STACK)
