@@ -49,7 +49,6 @@ class Kind(IntEnum):
     CONFIG = 16
     REFUSED = 17
     EDITED = 18
-    AGREED = 19
 
 
 # Making one for each message would take longer than packing it.
