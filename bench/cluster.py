@@ -12,6 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import floor
 import uvloop
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
@@ -45,14 +46,19 @@ async def connect(url, login):
     return (await Broker(url, Credentials.read(Path(login)), insecure=False).connect()).client
 
 
-async def respond(url, login):
-    """The other side of the bare request: the least that nats-py can do."""
+async def respond(url, login, child):
+    """The other side of the bare request: the least that nats-py can do, and that with a runner's hop."""
     client = await connect(url, login)
+    _, caller = await asyncio.get_running_loop().create_unix_connection(floor.Caller, sock=child)
 
     async def echo(message):
         await client.publish(message.reply, message.data)
 
+    async def relay(message):
+        await client.publish(message.reply, await caller.ask(message.data))
+
     await client.subscribe("bare", cb=echo)
+    await client.subscribe("relayed", cb=relay)
     await client.flush()
     print("ready", flush=True)
     await asyncio.Event().wait()
@@ -75,8 +81,11 @@ async def throughput(call, callers, seconds):
 async def round_trips(machines, host, seconds):
     client = await connect(machines.url, machines.setup / "asker.json")
 
-    async def bare():
-        assert (await client.request("bare", TEXT.encode())).data == TEXT.encode()
+    def request(subject):
+        async def call():
+            assert (await client.request(subject, TEXT.encode())).data == TEXT.encode()
+
+        return call
 
     def tool(plugin):
         async def call():
@@ -84,7 +93,12 @@ async def round_trips(machines, host, seconds):
 
         return call
 
-    calls = {"Bare NATS request": bare, "Tool on a worker": tool("one"), "Tool on the host": tool("near")}
+    calls = {
+        "Bare NATS request": request("bare"),
+        "The same, through a child": request("relayed"),
+        "Tool on a worker": tool("one"),
+        "Tool on the host": tool("near"),
+    }
     taken = {name: [] for name in calls}
     for _ in range(ROUNDS):  # In turns, so that a busy moment costs each the same.
         for name, call in calls.items():
@@ -140,7 +154,7 @@ def main():
     parser.add_argument("--respond", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.respond:
-        uvloop.run(respond(*options.respond))
+        uvloop.run(respond(*options.respond, floor.start_echo()))
     with tempfile.TemporaryDirectory() as root, Machines(Path(root)) as machines:
         plugins = Plugins(Path(root, "home"))
         for name in ("near", "one", "two"):

@@ -24,6 +24,15 @@ class Echo(asyncio.Protocol):
 
 
 class Caller(asyncio.Protocol):
+    def connection_made(self, transport):
+        self.transport = transport
+        self.loop = asyncio.get_running_loop()
+
+    def ask(self, data):
+        self.transport.write(data)
+        self.answer = self.loop.create_future()
+        return self.answer
+
     def data_received(self, data):
         self.answer.set_result(data)
 
@@ -38,18 +47,21 @@ async def call(sock):
     transport, caller = await loop.create_unix_connection(Caller, sock=sock)
     for _ in range(ROUNDS):
         began = time.perf_counter()
-        caller.answer = loop.create_future()
-        transport.write(MESSAGE)
-        await caller.answer
+        await caller.ask(MESSAGE)
         samples.append(time.perf_counter() - began)
     transport.close()
     print(f"Bare round trip, median: {statistics.median(samples) * 1e6:.0f} µs")
 
 
-if __name__ == "__main__":
+def start_echo():
+    """The socket of a child that echoes."""
     ours, theirs = socket.socketpair()
     if os.fork() == 0:
         ours.close()
         uvloop.run(echo(theirs))
     theirs.close()
-    uvloop.run(call(ours))
+    return ours
+
+
+if __name__ == "__main__":
+    uvloop.run(call(start_echo()))
