@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 import floor
+import nats
 import uvloop
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
@@ -20,7 +21,6 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from kit import Plugins, eventually
 from machines import Machines
 from plugbay_host import Host
-from plugbay_host.cluster.broker import Broker
 from plugbay_host.cluster.credentials import Credentials
 
 TOOLS = """
@@ -43,7 +43,9 @@ ROUNDS = 10
 
 
 async def connect(url, login):
-    return (await Broker(url, Credentials.read(Path(login)), insecure=False).connect()).client
+    """nats-py's own client, as it comes."""
+    own = Credentials.read(Path(login))
+    return await nats.connect(url, user=own.user, password=own.password, tls=own.trust())
 
 
 async def respond(url, login, child):

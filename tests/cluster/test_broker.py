@@ -35,11 +35,11 @@ async def test_each_machine_speaks_and_listens_only_as_itself(machines):
         await client.client.flush()
 
     for subject in ("plugbay.up.a", "plugbay.up.a.gpu", "plugbay.up.b.gpu", "plugbay.down.a", "plugbay.up.b"):
-        await clients["b"].publish(subject, b"b")
+        clients["b"].publish(subject, b"b")
     await eventually(lambda: heard["host"])
-    await clients["a"].publish("plugbay.up.a", b"a")
+    clients["a"].publish("plugbay.up.a", b"a")
     for name in "ab":
-        await clients["host"].publish(f"plugbay.down.{name}", b"host")
+        clients["host"].publish(f"plugbay.down.{name}", b"host")
     await eventually(lambda: heard["a"] and heard["b"] and len(heard["host"]) > 1)
 
     assert heard == {

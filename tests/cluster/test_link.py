@@ -20,7 +20,7 @@ class Side:
         self.tunnel = Tunnel(self.link, 1, self, 4 << 20)
         self.wire, self.messages, self.full = [], [], False
 
-    async def publish(self, subject, data):
+    def publish(self, subject, data):
         assert len(data) <= MAX_MESSAGE_BYTES
         asyncio.get_running_loop().call_soon(self.other.link.receive, *msgpack.unpackb(data)[1:])
 
@@ -44,7 +44,7 @@ async def sides():
 async def test_everything_arrives_whole_and_in_order_but_only_a_window_while_paused(sides):
     near, far = sides
     chance = random.Random(1)
-    pieces = [chance.randbytes(chance.choice([1, 100, 98_304, 98_305, 700_000])) for _ in range(60)]
+    pieces = [chance.randbytes(chance.choice([1, 100, 131_072, 131_073, 700_000])) for _ in range(60)]
     far.tunnel.pause()
     for piece in pieces:
         near.tunnel.write(piece)
@@ -61,15 +61,18 @@ async def test_everything_arrives_whole_and_in_order_but_only_a_window_while_pau
 async def test_a_gap_or_a_repeat_delivers_nothing(sides):
     for side, number in zip(sides, (0, 2), strict=True):
         with pytest.raises(ValueError, match="a message was lost"):
-            side.link.receive(number, [(1, Kind.WIRE, b"x", False)])
+            side.link.receive(number, (1, Kind.WIRE, b"x", False))
         assert not side.wire
 
 
 async def test_a_sender_that_ignores_the_window_is_refused(sides):
     _, far = sides
     far.tunnel.pause()
+    frame = 1, Kind.WIRE, bytes(WINDOW // 4), False
+    for number in range(1, 5):
+        far.link.receive(number, frame)
     with pytest.raises(ValueError, match="more was sent"):
-        far.link.receive(1, [(1, Kind.WIRE, bytes(WINDOW // 4), False)] * 5)
+        far.link.receive(5, frame)
 
 
 def test_a_worker_writes_through_no_link_in_a_plugin_s_folder(tmp_path):

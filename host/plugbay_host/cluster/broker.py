@@ -16,11 +16,13 @@ from plugbay_host.logs import get_logger
 
 try:
     from nats.aio.client import Client
-    from nats.aio.msg import Msg
     from nats.errors import Error as NatsError
     from nats.errors import SecureConnWantedError
+    from nats.protocol.command import pub_cmd
 except ModuleNotFoundError:
-    raise PlugbayError("Workers need the NATS client. Run `pip install nats-py`.") from None
+    raise PlugbayError(
+        "Workers need the NATS client. Run `pip install '.[cluster]'` in Plugbay's clone."
+    ) from None
 
 # The broker lets only its owner publish under a worker's name, so the subject says who speaks.
 UP: Final = "plugbay.up"
@@ -29,6 +31,9 @@ MAX_MESSAGE_BYTES: Final = 256 << 10
 RETRY_SECONDS: Final = 0.25
 _LONGEST_RETRY: Final = 2.0
 _FAILURES: Final = (NatsError, OSError, TimeoutError)
+
+# Takes a subject and a payload.
+Receiver = Callable[[str, bytes], None]
 
 log = get_logger(__name__)
 # The client starts TLS on an open stream, and asyncio then warns of nothing each time that one ends.
@@ -39,27 +44,49 @@ class Unreachable(PlugbayError):
     """The broker may answer later."""
 
 
+class _Client(Client):
+    """Without the two queues, and their loop turns, that nats-py puts in each message's way.
+
+    Tunnels have flow control of their own. This uses the library's insides, so its version is pinned.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.receivers: dict[int, Receiver] = {}
+
+    async def receive_from(self, subject: str, receive: Receiver) -> None:
+        self.receivers[(await self.subscribe(subject))._id] = receive
+        await self.flush()  # Or `send` could overtake the subscription.
+
+    def send(self, subject: str, data: bytes) -> None:
+        if self.is_connected and self._transport:
+            self._transport.write(pub_cmd(subject, "", data))
+
+    async def _process_msg(self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes) -> None:
+        # Nothing is ever sent to `reply`, which the sender chooses freely.
+        try:
+            self.receivers[sid](subject.decode(errors="replace"), data)
+        except Exception:  # It would end the reading, and leave the connection open.
+            log.exception("A message from the broker could not be handled")
+
+
 class Connection:
     """It ends at its first fault. The client's own reconnection would send stale messages."""
 
     def __init__(self) -> None:
-        self.client = Client()
+        self.client = _Client()
         self.closed = asyncio.Event()
 
-    async def listen(self, subject: str, receive: Callable[[str, bytes], None]) -> None:
-        async def deliver(message: Msg) -> None:
-            # Nothing is ever sent to `message.reply`, which the sender chooses freely.
-            receive(message.subject, message.data)
-
+    async def listen(self, subject: str, receive: Receiver) -> None:
         try:
-            await self.client.subscribe(subject, cb=deliver)
+            await self.client.receive_from(subject, receive)
         except _FAILURES:
             self.closed.set()
 
-    async def publish(self, subject: str, data: bytes) -> None:
+    def publish(self, subject: str, data: bytes) -> None:
         try:
-            await self.client.publish(subject, data)
-        except _FAILURES:
+            self.client.send(subject, data)
+        except (OSError, RuntimeError):  # The latter is uvloop's, for a socket that has just closed.
             self.closed.set()
 
     async def close(self) -> None:

@@ -13,16 +13,15 @@ from typing import Any, Final, Protocol
 import msgpack
 
 from plugbay_host.cluster.broker import MAX_MESSAGE_BYTES, Connection
-from plugbay_runner.eager import start_task
 
 VERSION: Final = 1
 # The number of a message outside the count, which ends the session. Its body is the reason.
 FAREWELL: Final = -1
 # What a tunnel may have under way. So the broker never sees a slow consumer, and beats are not kept waiting.
 WINDOW: Final = 512 << 10
-_PIECE: Final = 96 << 10
+_PIECE: Final = MAX_MESSAGE_BYTES // 2
 # What a piece counts for beyond its bytes, so that small ones are bounded too.
-_OVERHEAD: Final = 32
+_OVERHEAD: Final = 128
 MALFORMED: Final = (ValueError, TypeError, KeyError, OverflowError)
 
 
@@ -70,43 +69,29 @@ class Link:
         self._subject = subject
         self._on_frame = on_frame
         self._sent = self._received = 0
-        self._outbox: deque[tuple[int, int, Any, bool]] = deque()
-        self._loop = asyncio.get_running_loop()
-        self._sender: asyncio.Task[None] | None = None
         self._closed = False
 
     def post(self, tunnel: int, kind: int, value: Any = None, *, more: bool = False) -> None:
         if not self._closed:
-            self._outbox.append((tunnel, kind, value, more))
-            if self._sender is None or self._sender.done():
-                self._sender = start_task(self._send(), loop=self._loop)
+            self._sent += 1
+            self._connection.publish(
+                self._subject, envelope(self.session, self._sent, (tunnel, kind, value, more))
+            )
 
     def close(self) -> None:
-        """Send nothing more, not even what is posted."""
+        """Send nothing more."""
         self._closed = True
-        self._outbox.clear()
 
-    async def _send(self) -> None:
-        """Send what is posted, as much as fits in each message."""
-        outbox = self._outbox
-        while outbox:
-            frames, size = [], 0
-            while outbox and size < MAX_MESSAGE_BYTES - _PIECE - 1024:
-                frames.append(frame := outbox.popleft())
-                size += _OVERHEAD + (len(frame[2]) if frame[1] >= Kind.WIRE else 0)
-            self._sent += 1
-            await self._connection.publish(self._subject, envelope(self.session, self._sent, frames))
-
-    def receive(self, number: int, frames: Any) -> None:
+    def receive(self, number: int, frame: Any) -> None:
         """Raises one of `MALFORMED`."""
         self._received += 1
         if number != self._received:
             raise ValueError("a message was lost")
-        for key, kind, value, more in frames:
-            if tunnel := self.tunnels.get(key):
-                tunnel.receive(kind, value, more)
-            else:
-                self._on_frame(key, kind, value)
+        key, kind, value, more = frame
+        if tunnel := self.tunnels.get(key):
+            tunnel.receive(kind, value, more)
+        else:
+            self._on_frame(key, kind, value)
 
 
 class End(Protocol):

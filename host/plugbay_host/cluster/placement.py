@@ -35,7 +35,7 @@ class Cluster:
         self._register = Register(services.home)
         self._lease = services.settings.cluster.lease
         self._background = Background()
-        self._roster = Roster(self._lease, self._background, self._roster_changed, self._evacuate)
+        self._roster = Roster(self._lease, self._roster_changed, self._evacuate)
         self._changed = asyncio.Event()
         self._runners: set[RemoteRunner] = set()
         self._placed: set[str] = set()
@@ -61,8 +61,8 @@ class Cluster:
     async def __aexit__(self, *_: object) -> None:
         self._open = False
         ended = self._held - {runner.generation.plugin_id for runner in self._runners}
+        self._roster.close()
         with anyio.move_on_after(1, shield=True):
-            await self._roster.close()
             await asyncio.to_thread(self._release_holders, ended)
         await self._background.__aexit__()
 

@@ -14,7 +14,6 @@ from plugbay_host.cluster.broker import DOWN, UP, Connection
 from plugbay_host.cluster.link import FAREWELL, MALFORMED, VERSION, Kind, Link, envelope
 from plugbay_host.cluster.messages import Join
 from plugbay_host.logs import get_logger
-from plugbay_host.runtime.background import Background
 
 RELEASE: Final = f"{version('plugbay')}/{VERSION}"
 BEATS_PER_LEASE: Final = 12
@@ -59,7 +58,6 @@ class Roster:
     def __init__(
         self,
         lease: float,
-        background: Background,
         on_change: Callable[[], None],
         on_leaving: Callable[[Member], None],
     ) -> None:
@@ -69,7 +67,6 @@ class Roster:
         self.processes: set[str] = set()
         self.on_leaving = on_leaving
         self._lease = lease
-        self._background = background
         self._on_change = on_change
         self._claims: defaultdict[str, set[str]] = defaultdict(set)
         self._unfenced: set[Member] = set()
@@ -90,11 +87,11 @@ class Roster:
             for member in self.members.values():
                 self._lose(member, "the connection to the broker ended")
 
-    async def close(self) -> None:
+    def close(self) -> None:
         for member in list(self._unfenced):
             if not member.lost.done():
                 member.lost.set_result(why := "the host stopped")
-                await self._dismiss(member.name, member.link.session, why)
+                self._refuse(member.name, member.link.session, why)
             member.fenced.set()
 
     def _receive(self, subject: str, data: bytes) -> None:
@@ -158,10 +155,7 @@ class Roster:
             self._on_change()
 
     def _refuse(self, name: str, session: str, why: str) -> None:
-        self._background.spawn(self._dismiss(name, session, why))
-
-    async def _dismiss(self, name: str, session: str, why: str) -> None:
-        await self._connection.publish(f"{DOWN}.{name}", envelope(session, FAREWELL, why))
+        self._connection.publish(f"{DOWN}.{name}", envelope(session, FAREWELL, why))
 
 
 def _objection(join: Join, claims: set[str], before: Member | None) -> str | None:

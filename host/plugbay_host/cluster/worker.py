@@ -210,7 +210,7 @@ class _Session:
             os.close(self._deadlines)
             os.close(self._lifeline)
             await asyncio.to_thread(self._deadman.wait)
-            await self._connection.publish(self._subject, envelope(self._link.session, FAREWELL, ""))
+            self._connection.publish(self._subject, envelope(self._link.session, FAREWELL, ""))
 
     async def _beat(self) -> None:
         asked = 0.0
@@ -220,9 +220,9 @@ class _Session:
             elif deadman.now() - asked >= RETRY_SECONDS:
                 self._join.stamp = asked = deadman.now()
                 for label in self._join.labels:
-                    await self._connection.publish(f"{self._subject}.{label}", b"")
+                    self._connection.publish(f"{self._subject}.{label}", b"")
                 join = envelope(self._link.session, 0, self._join.model_dump())
-                await self._connection.publish(self._subject, join)
+                self._connection.publish(self._subject, join)
             await asyncio.sleep((self.lease or RETRY_SECONDS * 2) / BEATS_PER_LEASE)
 
     async def _sample(self) -> None:
