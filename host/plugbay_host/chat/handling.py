@@ -190,7 +190,6 @@ class Handling:
                 raise CallFailed(ErrorCode.E_UNAVAILABLE, f"{command.full_name} is no longer available.")
             message = journey.message
             extras_of(message)["intercept_message_level"] = 1
-            stored = self._record(journey)  # Now, so that it comes before its own replies.
             kwargs = {
                 "text": match.text,
                 "stream_id": message["session_id"],
@@ -199,10 +198,13 @@ class Handling:
                 "user_id": sender_of(message)["user_id"],
                 "is_local_operator": journey.is_local,
                 "matched_groups": match.groups,
-                "message": stored,
+                "message": without_bytes(message),
                 "plugin_config": plugin.config_data or {},
             }
-            result = await generation.invoke(command, kwargs, self.settings.runtime.call_timeout)
+            # It enters history before its own replies.
+            result = await generation.invoke(
+                command, kwargs, self.settings.runtime.call_timeout, meanwhile=lambda: self._record(journey)
+            )
         except CallFailed as error:
             if error.code is ErrorCode.E_UNAVAILABLE and self.catalog.revision != revision:
                 return None
@@ -245,8 +247,8 @@ class Handling:
             with suppress(SendFailed):
                 await self.outbound.send(chat.id, [{"type": "text", "data": notice}])
 
-    def _record(self, journey: Journey) -> Message:
-        """Store the message as it now is, in place of any earlier form. Returns what was stored."""
+    def _record(self, journey: Journey) -> None:
+        """Store the message as it now is, in place of any earlier form."""
         message = without_bytes(journey.message)
         journey.history_row = self.history.put(message, journey.history_row)
         self._leave_inbox(journey)
@@ -263,7 +265,6 @@ class Handling:
             ),
             time.time(),
         )
-        return message
 
     def _leave_inbox(self, journey: Journey) -> None:
         if journey.inbox_row is not None:

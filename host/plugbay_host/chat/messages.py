@@ -1,6 +1,7 @@
 """The message dict: one shape for gateways, hooks, commands and history."""
 
 import time
+from operator import itemgetter
 from typing import Any
 
 from plugbay_host.chat import ids
@@ -17,6 +18,7 @@ TARGET_GROUP = "platform_io_target_group_id"
 TARGET_USER = "platform_io_target_user_id"
 
 _YEAR_9999 = 253_370_764_800
+_route_fields = itemgetter(*Route._fields)
 
 
 def read_message(value: object, field: str = "message") -> Message:
@@ -46,7 +48,7 @@ def without_bytes(message: Message) -> Message:
 
 
 def route_of(message: Message) -> Route:
-    return Route(message["platform"], message["account_id"], message["scope"])
+    return Route(*_route_fields(message))
 
 
 def sender_of(message: Message) -> dict[str, Any]:
@@ -69,13 +71,13 @@ def display_name(user: dict[str, Any]) -> str:
 
 
 def chat_id_of(message: Message) -> str:
-    return ids.chat_id(*route_of(message), group_id_of(message), sender_of(message)["user_id"])
+    return ids.chat_id(*_route_fields(message), group_id_of(message), sender_of(message)["user_id"])
 
 
 def chat_of(message: Message) -> ChatRecord:
     """The chat in which an inbound message was written."""
     members = message["message_info"]["group_info"] or sender_of(message)
-    return ChatRecord(chat_id_of(message), *route_of(message), **members)
+    return ChatRecord(chat_id_of(message), *_route_fields(message), **members)
 
 
 def _seconds(value: Any) -> float:

@@ -40,6 +40,7 @@ MAX_TYPING_SECONDS: Final = 10.0
 AGENT_SOURCE: Final = "agent_source_kind"
 
 _CHINESE = re.compile("[\u4e00-\u9fff]")
+_NO_FLAGS: Final = dict.fromkeys(FLAGS, False)
 _ROUTE_KEYS: Final = frozenset(ACCOUNT_KEYS + SCOPE_KEYS)
 # Its own generator, because an embedding program may seed the shared one.
 _ids = random.Random()
@@ -72,7 +73,7 @@ class Outbound:
     def note_inbound(self, message: Message) -> None:
         """Gateways expect the account keys of their own messages back, such as `self_id`."""
         extras = extras_of(message)
-        route_keys = {key: extras[key] for key in extras.keys() & _ROUTE_KEYS}
+        route_keys = {key: value for key, value in extras.items() if key in _ROUTE_KEYS}
         self._last_inbound[message["session_id"]] = _LastInbound(message["message_id"], route_keys)
 
     async def send(
@@ -153,7 +154,7 @@ class Outbound:
             },
             "raw_message": segments,
             "session_id": chat_id,
-            **dict.fromkeys(FLAGS, False),
+            **_NO_FLAGS,
             "is_emoji": only["type"] == "emoji",
             "is_picture": only["type"] == "image",
             "is_command": only["type"] == "dict" and only["data"].get("type") == "command",
@@ -218,11 +219,9 @@ class Outbound:
             return None
         group_id = group_id_of(message)
         user_id = None if group_id else optional_text(extras_of(message).get(TARGET_USER))
-        route = route_of(message)
-        plugin = next(self.gateways.holders(route), None)
-        if plugin and not self.access.admits(plugin.id, group_id, user_id):
-            raise SendFailed(f"The operator's allow and deny lists for {plugin.id} bar this chat.")
-        return await self.gateways.deliver(route, message)
+        return await self.gateways.deliver(
+            route_of(message), message, lambda plugin_id: self.access.admits(plugin_id, group_id, user_id)
+        )
 
 
 def _charge_if_proactive(root: Cause) -> None:

@@ -5,7 +5,7 @@ one generation, so that a generation on its way out cannot take its successor of
 """
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from time import monotonic
@@ -138,10 +138,15 @@ class Gateways:
             if (holder := self._holders.get(candidate)) and (plugin := self._running(holder)):
                 yield plugin
 
-    async def deliver(self, route: Route, message: Message) -> str | None:
-        """Hand a message to one gateway, once. Returns the platform's id for it, if it gives one."""
+    async def deliver(self, route: Route, message: Message, admits: Callable[[str], bool]) -> str | None:
+        """Hand a message to one gateway, once. Returns the platform's id for it, if it gives one.
+
+        `admits` says whether that gateway's plugin may carry it.
+        """
         limits = self._settings.runtime
         generation, gateway = await self._ready_sender(route)
+        if not admits(generation.plugin_id):
+            raise SendFailed(f"The operator's allow and deny lists for {generation.plugin_id} bar this chat.")
         kwargs = {"message": message, "route": route._asdict(), "metadata": {"show_log": False}}
         try:
             result = await generation.invoke(gateway, kwargs, limits.call_timeout)
@@ -156,8 +161,8 @@ class Gateways:
     async def _ready_sender(self, route: Route) -> tuple[Generation, Component]:
         """Waits out any swap, and then up to `gateway_wait` for the reconnection."""
         while True:
-            generation = await self._admit(route)
-            if gateway := self._sender(generation, route):
+            generation, gateway = await self._admit(route)
+            if gateway:
                 return generation, gateway
             readiness = self._readiness_of(generation)
             patience = readiness.since + self._settings.runtime.gateway_wait - monotonic()
@@ -171,12 +176,16 @@ class Gateways:
                 async with asyncio.timeout(patience):
                     await self._changed.wait()
 
-    async def _admit(self, route: Route) -> Generation:
+    async def _admit(self, route: Route) -> tuple[Generation, Component | None]:
+        """The first generation that has a gateway for sending, and that gateway if it is ready."""
         for plugin in self.holders(route):
-            with suppress(CallFailed):
+            try:
                 generation = await plugin.admit()
-                if self._sender(generation, route) or any(map(_sends, _gateways_of(generation))):
-                    return generation
+            except CallFailed:
+                continue
+            gateway = self._sender(generation, route)
+            if gateway or any(map(_sends, _gateways_of(generation))):
+                return generation, gateway
         raise SendFailed(f"No gateway sends to {route}. Enable and connect one.")
 
     def _sender(self, generation: Generation, route: Route) -> Component | None:

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 
 _EXIT_GRACE: Final = 2.0
 _MAX_PATH: Final = 4096
+_CALL_SHAPES: Final = ((str, dict, int), (str, dict, type(None)))
 # The calls that a replica may take. Jobs, services, gateways and the rest run in one place.
 _SPREAD: Final = frozenset({"TOOL", "ACTION", "COMMAND", "API", "HOOK_HANDLER", "EVENT_HANDLER", "ROUTE"})
 
@@ -251,11 +252,20 @@ class Generation:
     # Calls into the plugin
 
     async def invoke(
-        self, component: Component, kwargs: dict[str, Any], timeout: float, *, secret: str = ""
+        self,
+        component: Component,
+        kwargs: dict[str, Any],
+        timeout: float,
+        *,
+        secret: str = "",
+        meanwhile: Callable[[], object] | None = None,
     ) -> Any:
-        """Run a handler. The component's own timeout, if it declares one, replaces `timeout`."""
+        """Run a handler. The component's own timeout, if it declares one, replaces `timeout`.
+
+        `meanwhile` runs once the call is on its way, and before the host sees anything that it causes.
+        """
         if self.replicas and (replica := self.least_busy(component)) is not self:
-            return await replica.invoke(component, kwargs, timeout, secret=secret)
+            return await replica.invoke(component, kwargs, timeout, secret=secret, meanwhile=meanwhile)
         if len(self._peer.pending) >= self._max_in_flight:
             self.meter.errors += 1
             self.meter.observe(0.0)
@@ -267,9 +277,11 @@ class Generation:
         step = trace.begin(component, self.number, cause.depth) if cause and trace else None
         started = monotonic()
         try:
-            if component.in_host:
-                return await component.in_host(kwargs)
-            return await self.send("invoke", params, timeout, cause)
+            in_host = component.in_host
+            answer = in_host(kwargs) if in_host else self.send("invoke", params, timeout, cause)
+            if meanwhile:
+                meanwhile()
+            return await answer
         except CallFailed as error:
             self.meter.errors += 1
             failure = await self._explain(error, f"{component.type.lower()} {component.full_name}", timeout)
@@ -339,15 +351,13 @@ class Generation:
     # Calls from the plugin
 
     async def serve(self, call_id: int, method: str, params: list[Any]) -> Any:
-        match params:
-            case [str(capability), dict(args), int() | None as within] if method == "call":
-                pass
-            case _:
-                raise CallFailed(
-                    ErrorCode.E_METHOD_NOT_ALLOWED,
-                    f"The host has one method, call(capability, arguments, cause); got {method!r}.",
-                )
-        running = self._peer.pending.get(within) if within is not None else None
+        if method != "call" or tuple(map(type, params)) not in _CALL_SHAPES:
+            raise CallFailed(
+                ErrorCode.E_METHOD_NOT_ALLOWED,
+                f"The host has one method, call(capability, arguments, cause); got {method!r}.",
+            )
+        capability, args, within = params
+        running = self._peer.pending.get(within)
         parent: Cause | None = running[2] if running else None
         depth = parent.depth + 1 if parent else 1
         # A call that waited for a handover goes on after `on_unload`.

@@ -156,9 +156,9 @@ class Capability(_Declaration, Generic[R]):
     def parse(cls, args: Json) -> Self:
         """Validate raw arguments, or raise `ValidationError`. None counts as absent."""
         call = object.__new__(cls)
-        call.__dict__ = _validator(cls.capability_name)(
-            {k: v for k, v in args.items() if v is not None}
-        ).__dict__
+        if None in args.values():
+            args = {name: value for name, value in args.items() if value is not None}
+        call.__dict__ = _validator(cls.capability_name)(args).__dict__
         return call
 
     @classmethod
