@@ -188,6 +188,8 @@ class Decoder:
                     self._bloated = True
                 self._decoded = end
                 yield well_formed(message)
+                if end == self._fed:  # Asking for another takes half as long as decoding one.
+                    break
         except DECODING_ERRORS as error:
             raise not_messagepack(error) from None
         if self._fed > self._decoded:

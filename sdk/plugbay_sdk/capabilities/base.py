@@ -8,9 +8,22 @@ import inspect
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache
-from typing import Any, ClassVar, Generic, Literal, Self, TypeAlias, TypedDict, TypeVar, dataclass_transform
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    Generic,
+    Literal,
+    Self,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+    cast,
+    dataclass_transform,
+)
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, create_model
+import typing_extensions
+from pydantic import AliasChoices, ConfigDict, Field, TypeAdapter, with_config
 
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
@@ -158,7 +171,7 @@ class Capability(_Declaration, Generic[R]):
         call = object.__new__(cls)
         if None in args.values():
             args = {name: value for name, value in args.items() if value is not None}
-        call.__dict__ = _validator(cls.capability_name)(args).__dict__
+        call.__dict__ = _validator(cls.capability_name)(args)
         return call
 
     @classmethod
@@ -235,19 +248,20 @@ def flag(answer: Any, key: str = "success") -> bool:
 
 
 @cache
-def _validator(capability_name: str) -> Callable[[Json], BaseModel]:
+def _validator(capability_name: str) -> Callable[[Json], Json]:
     capability = CAPABILITIES[capability_name]
-    fields: dict[str, Any] = {
-        name: (
+    fields = {
+        name: Annotated[
             each.annotation,
             Field(
                 ... if each.default is REQUIRED else each.default,
-                validation_alias=AliasChoices(name, *each.also),
+                validation_alias=AliasChoices(name, *each.also) if each.also else None,
             ),
-        )
+        ]
         for name, each in capability.arguments.items()
     }
+    # A dict is validated in a third of a model's time. pydantic takes `typing`'s only from Python 3.12 on.
+    shape: Any = cast(Any, typing_extensions.TypedDict)(capability.__name__, fields)
     # Plugins pass QQ numbers as ints wherever an id is due.
-    config = ConfigDict(title=capability_name, coerce_numbers_to_str=True, protected_namespaces=())
-    model: type[BaseModel] = create_model(capability.__name__, __config__=config, **fields)
-    return model.__pydantic_validator__.validate_python
+    with_config(ConfigDict(coerce_numbers_to_str=True))(shape)
+    return TypeAdapter(shape).validator.validate_python
