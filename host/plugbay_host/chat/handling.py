@@ -172,8 +172,8 @@ class Handling:
                 journey.message, edited = await self.checkpoints.hook(
                     "chat.command.before_execute", journey.message, **asked
                 )
-            if isinstance(edited["matched_groups"], dict):
-                match = match._replace(groups=edited["matched_groups"])
+            if (groups := edited["matched_groups"]) is not match.groups and isinstance(groups, dict):
+                match = match._replace(groups=groups)
             # A swap that held the message may have changed or removed the command: then match again.
             if outcome := await self._invoke(journey, match, revision):
                 await self._conclude(journey, match, outcome, chat)

@@ -9,6 +9,7 @@ import hashlib
 import time
 from collections import deque
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, Final
 
 from plugbay_host.chat.attachments import Attachments
@@ -179,7 +180,13 @@ class Inbound:
 
 def _stamp(message: Message) -> None:
     message["session_id"] = chat_id_of(message)
-    message["received_at"] = datetime.now().isoformat(timespec="microseconds")
+    second, nanoseconds = divmod(time.time_ns(), 1_000_000_000)
+    message["received_at"] = f"{_local_time(second)}.{nanoseconds // 1000:06}"
+
+
+@lru_cache(maxsize=1)
+def _local_time(second: int) -> str:
+    return datetime.fromtimestamp(second).isoformat()
 
 
 def _route_of(message: Message, given: dict[str, Any], metadata: dict[str, Any], gateway: Route) -> Route:

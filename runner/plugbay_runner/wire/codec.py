@@ -171,6 +171,8 @@ class Decoder:
     _decoded: int
 
     def __init__(self) -> None:
+        # Whether any bytes follow the message last yielded.
+        self.has_more = False
         self._reset(_SMALL_ROOM)
 
     def feed(self, data: bytes) -> Iterator[Message]:
@@ -186,9 +188,9 @@ class Decoder:
                 if end - self._decoded > LARGE_BYTES:
                     check_size(end - self._decoded)
                     self._bloated = True
-                self._decoded = end
+                self._decoded, self.has_more = end, end < self._fed
                 yield well_formed(message)
-                if end == self._fed:  # Asking for another takes half as long as decoding one.
+                if not self.has_more:  # Asking for another takes half as long as decoding one.
                     break
         except DECODING_ERRORS as error:
             raise not_messagepack(error) from None

@@ -35,7 +35,7 @@ class GuardedPeer(Peer):
         self.held_bytes = 0
         # The other end trusts this one, and takes messages of any cost.
         self._encode = Encoder().encode_without_copy
-        self._decoder = WaryDecoder()
+        self._wary = WaryDecoder()
         self._waiting: deque[Iterator[Message | None]] = deque()
         self._turn_due = False
         self._timed_turns = _TIMED_TURNS
@@ -45,7 +45,7 @@ class GuardedPeer(Peer):
         self._write(self._encode([REQUEST, _PROBE_ID, method, params]))
 
     def _receive(self, data: bytes) -> None:
-        messages = self._decoder.feed(data)
+        messages = self._wary.feed(data)
         if self._waiting or self._turn_due:
             self._waiting.append(messages)
             self._transport.pause_reading()
@@ -55,7 +55,7 @@ class GuardedPeer(Peer):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._waiting.clear()
-        self._decoder = WaryDecoder()  # Half a message may be large.
+        self._wary = WaryDecoder()  # Half a message may be large.
         super().connection_lost(exc)
 
     def pause_writing(self) -> None:
@@ -84,7 +84,7 @@ class GuardedPeer(Peer):
 
     def _take(self, messages: Iterator[Message | None]) -> bool:
         """Take one turn's worth. Returns whether that was all."""
-        self.heard = self._flush_due = True
+        self.heard = True
         # Processor time costs a system call to read, so it is read only after a turn that looked long.
         clock = thread_time if self._timed_turns else monotonic
         turn, began = _TURN, clock()
@@ -92,6 +92,7 @@ class GuardedPeer(Peer):
             for message in messages:
                 if message is None:
                     return False
+                self._flush_due |= self._wary.has_more
                 if message[0] == RESPONSE:
                     error = message[2]
                     self._settle(message[1], None if error is None else from_wire(error), message[3])
@@ -126,8 +127,8 @@ class GuardedPeer(Peer):
             return
         if message[1] in self.serving:  # It would escape the count of calls in flight.
             raise ProtocolError("a request with the id of one that is still being served")
-        if weight := self._decoder.weight:
-            self._decoder.weight = 0
+        if weight := self._wary.weight:
+            self._wary.weight = 0
             self.held_bytes += weight
             self._begin(message).add_done_callback(partial(self._release, weight))
         else:

@@ -33,7 +33,6 @@ _HIGH_WATER: Final = 1 << 20
 _MAX_ERROR_CHARS: Final = 64 << 10
 # With no more than this in one write, the other end works on some while this end makes the rest.
 _JOINED_MESSAGES: Final = 16
-_LONE_MESSAGE_BYTES: Final = 256
 _SWEEP_INTERVAL: Final = 0.01
 # A sweep this late means that this process was stalled or suspended.
 _STALL: Final = 0.25
@@ -63,7 +62,7 @@ class Peer(asyncio.Protocol):
         self._service = service
         self._loop = asyncio.get_running_loop()
         self._encode = Encoder(refuse_if_costly).encode_without_copy
-        self._decode = Decoder().feed
+        self._decoder = Decoder()
         self._transport: asyncio.Transport
         self.last_id = 0
         self._outbox: list[bytes] = []
@@ -118,10 +117,11 @@ class Peer(asyncio.Protocol):
         self._receive(data)
 
     def _receive(self, data: bytes) -> None:
-        # So few bytes are most likely one call, whose answer has no others to wait for.
-        self._flush_due |= len(data) > _LONE_MESSAGE_BYTES
+        decoder = self._decoder
         try:
-            for message in self._decode(data):
+            for message in decoder.feed(data):
+                # What a lone message causes has no others to wait for.
+                self._flush_due |= decoder.has_more
                 kind = message[0]
                 if kind == RESPONSE:
                     error = message[2]

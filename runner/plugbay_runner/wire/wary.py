@@ -148,6 +148,8 @@ class WaryDecoder:
     def __init__(self) -> None:
         # Roughly the memory of the request last yielded, unless that is small. Its reader resets it.
         self.weight = 0
+        # Whether any bytes follow the message last yielded.
+        self.has_more = False
         self._partial: _Measure | None = None
         self._reset()
 
@@ -172,8 +174,9 @@ class WaryDecoder:
                                 measure = _Measure(memoryview(data)[start:end])
                                 yield from measure.advance()
                                 self.weight = measure.weight
+                            self.has_more = end < len(data)
                             yield message
-                            if end == len(data):
+                            if not self.has_more:
                                 return
                             start = end
                     except ValueError as error:
@@ -187,6 +190,7 @@ class WaryDecoder:
                 message = well_formed((yield from partial.build()))
                 self.weight = partial.weight if message[0] == REQUEST else 0
                 self._partial, data = None, bytes(partial.data[partial.end :])
+                self.has_more = bool(data)
                 yield message
                 if data:
                     yield None
