@@ -11,6 +11,8 @@ import tempfile
 from operator import itemgetter
 from pathlib import Path
 
+import values
+
 
 def at(*keys):
     def pick(figures):
@@ -38,6 +40,7 @@ ROWS = [
     ("Plugin-to-plugin API", "calls", at("plugin_api", "p50_ms"), "ms"),
     ("Echo of 1 MiB", "calls", at("echo_1mib", "p50_ms"), "ms"),
     ("Echo of 8 MiB", "calls", at("echo_8mib", "p50_ms"), "ms"),
+    *((f"Echo of {title}", "values", at(title, "p50_ms"), "ms") for title in values.VALUES),
     ("Chain of 10 hooks", "hooks", at("chain_of_10", "p50_ms"), "ms"),
     ("Fan-out to 10 observers", "hooks", at("fanout_to_10", "p50_ms"), "ms"),
     ("Gateway, command, send, gateway", "chat", itemgetter("p50_ms"), "ms"),
@@ -77,7 +80,11 @@ def main():
 
     side = Path(__file__).absolute().with_name("plugbay_side.py")
     commands = {
-        "MaiBot": lambda scenario: [maibot_python, peers / "maibot_baseline.py", "--worker", scenario],
+        "MaiBot": lambda scenario: (
+            [maibot_python, values.__file__, peers]
+            if scenario == "values"
+            else [maibot_python, peers / "maibot_baseline.py", "--worker", scenario]
+        ),
         "Plugbay": lambda scenario: [sys.executable, side, peers, scenario, options.loop],
     }
     runs = {(host, scenario): [] for host in commands for scenario in options.only}

@@ -10,6 +10,8 @@ import time
 from importlib import import_module
 from pathlib import Path
 
+import values
+
 peers, scenario, loop = sys.argv[1:]
 sys.path.insert(0, peers)
 baseline = import_module("maibot_baseline")
@@ -45,5 +47,6 @@ class PlugbayHost(baseline.Host):
 
 
 baseline.Host = PlugbayHost
+values.add_to(baseline)
 figures = import_module(loop).run(baseline.SCENARIOS[scenario](Path.cwd()))
 Path("result.json").write_text(json.dumps(figures))

@@ -143,3 +143,8 @@ def test_large_bytes_after_a_large_message_are_not_copied(before, after):
     parts = encoder.encode_without_copy(message)
     assert b"".join(parts) == whole
     assert parts[1] is blob
+
+
+@pytest.mark.parametrize("size", [1, 200_000])
+def test_half_of_a_surrogate_pair_is_replaced(size):
+    assert round_trip(["麦" * size, {"k\udc80": "\ud800!"}]) == ["麦" * size, {"k?": "?!"}]

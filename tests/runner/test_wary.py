@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plugbay_runner.wire import MAX_MESSAGE_BYTES, Encoder, ProtocolError
+from plugbay_runner.wire.cost import Measure, weight_of
 from plugbay_runner.wire.wary import WaryDecoder
 
 VALUES = st.recursive(
@@ -32,8 +33,13 @@ def test_messages_survive_being_cut_anywhere(values, size):
 @pytest.mark.parametrize("size", [1000, 1 << 24])
 @pytest.mark.parametrize(
     "value",
-    [[0.5] * 50_000, dict.fromkeys(range(70_000)), [{"a": date.min, "b": "é" * 300, "c": bytes(300)}] * 2000],
-    ids=["floats", "map", "records"],
+    [
+        [0.5] * 50_000,
+        [0.5] * 500_000,
+        dict.fromkeys(range(70_000)),
+        [{"a": date.min, "b": "é" * 300, "c": bytes(300)}] * 2000,
+    ],
+    ids=["floats", "too large to tally", "map", "records"],
 )
 def test_a_large_message_is_built_in_steps(value, size):
     messages = [[2, "before", []], [0, 1, "call", [value, bytes(70_000), "x" * 70_000]], [2, "after", []]]
@@ -42,16 +48,29 @@ def test_a_large_message_is_built_in_steps(value, size):
     assert decoded.count(None) > 10
 
 
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(VALUES, st.integers(500, 50_000))
+def test_msgpack_s_count_of_a_message_agrees_with_its_measure(value, size):
+    message = [0, 1, "call", [[None] * 1100, [value] * 20]]
+    data, decoder, measure = Encoder().encode(message), WaryDecoder(), Measure()
+    pieces = [data[:1], *(data[start : start + size] for start in range(1, len(data), size))]
+    assert [each for piece in pieces for each in decoder.feed(piece) if each] == [message]
+    list(measure.advance(data))
+    assert decoder.weight == weight_of(len(data), measure.cost)
+
+
 @pytest.mark.parametrize(
     ("data", "reason"),
     [
         (b"\xdd\x00\x08\x00\x00" * 3, "too many values"),
         (b"\xdd\x00\x07\x00\x00" + b"\x90" * 0x70000, "too many values"),
+        (b"\x99" + (b"\xdc\xff\xff" + b"\x80" * 0xFFFF) * 9, "too many values"),
+        ((b"\xdc\xff\xff" + b"\x00" * 0xFFFE) * 80, "too many values"),
         (b"\xc6" + (MAX_MESSAGE_BYTES + 1).to_bytes(4), "over the limit"),
         (b"\x91" * 5000 + b"\x00", "not valid"),
         (b"\x81\x90\x00", "not valid"),
     ],
-    ids=["lying headers", "balloon", "huge", "deep", "list as key"],
+    ids=["lying headers", "balloon", "small balloons", "never full", "huge", "deep", "list as key"],
 )
 def test_a_hostile_message_is_refused(data, reason):
     with pytest.raises(ProtocolError, match=reason):

@@ -99,7 +99,10 @@ class Encoder:
         packer = self._packer
         try:
             packer.reset()
-            packer.pack(value)
+            try:
+                packer.pack(value)
+            except UnicodeEncodeError:  # Always allowing for lone surrogates would take 70% longer.
+                (packer := self._new_packer("replace")).pack(value)
             packed = packer.getbuffer()
             if self._converted:
                 # A tuple used as a key packs as an array, which no dict can hold.
@@ -117,9 +120,9 @@ class Encoder:
         # A plugin may bring an older msgpack, whose view would outlive its buffer.
         return packed if msgpack.version >= (1, 1) else packed.tobytes()
 
-    def _new_packer(self) -> msgpack.Packer:
+    def _new_packer(self, unicode_errors: str | None = None) -> msgpack.Packer:
         return msgpack.Packer(
-            default=self._convert, autoreset=False, strict_types=True, unicode_errors="replace"
+            default=self._convert, autoreset=False, strict_types=True, unicode_errors=unicode_errors
         )
 
     def _convert(self, value: object) -> object:

@@ -25,7 +25,7 @@ from plugbay_runner.wire.codec import (
     Parts,
     ProtocolError,
 )
-from plugbay_runner.wire.wary import refuse_if_costly
+from plugbay_runner.wire.cost import refuse_if_costly
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
 # Unsent bytes at which requests start to wait, unencoded, for the other end to read.

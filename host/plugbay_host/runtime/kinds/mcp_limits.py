@@ -7,7 +7,7 @@ from typing import Final
 import httpx2
 
 from plugbay_host.errors import PlugbayError
-from plugbay_runner.wire.wary import MAX_COST
+from plugbay_runner.wire.cost import MAX_COST
 
 MAX_MESSAGE_BYTES: Final = 32 << 20
 TOO_LARGE: Final = f"a message of over {MAX_MESSAGE_BYTES >> 20} MiB"
