@@ -10,9 +10,12 @@ from plugbay_host.home import Home
 from plugbay_host.logs import get_logger
 from plugbay_host.plugins.config_file import CONFIG_NAME
 from plugbay_host.plugins.kinds import MARKERS
+from plugbay_host.plugins.kinds.python import ENTRY_POINT
+from plugbay_host.plugins.manifest import PYTHON
 from plugbay_host.plugins.snapshot import is_source
 from plugbay_host.runtime.background import Background
 from plugbay_host.runtime.fleet import Fleet
+from plugbay_host.runtime.plugin import Plugin
 
 # A save, a copy or a checkout is several changes. Act once they have paused for this long.
 _QUIET_MS: Final = 100
@@ -103,8 +106,7 @@ class Watcher:
                 by_folder.setdefault(self._root / path.relative_to(self._root).parts[0], set()).add(path)
         plugins = {plugin.found.folder: plugin for plugin in self._fleet.plugins.values()}
         if any(
-            not changed.isdisjoint((folder, *(folder / name for name in (*MARKERS, CONFIG_NAME))))
-            for folder, changed in by_folder.items()
+            _may_change_listing(folder, changed, plugins.get(folder)) for folder, changed in by_folder.items()
         ):
             await self._fleet.scan()
         for folder, changed in by_folder.items():
@@ -125,6 +127,15 @@ class Watcher:
             if path.is_relative_to(target):
                 return link / path.relative_to(target)
         return path
+
+
+def _may_change_listing(folder: Path, changed: set[Path], plugin: Plugin | None) -> bool:
+    """A scan reads every manifest, and the usual edit, of a sound plugin's code, needs none."""
+    deciding = {folder, *(folder / name for name in (*MARKERS, CONFIG_NAME))}
+    found = plugin.found if plugin else None
+    if found and found.manifest and PYTHON in found.manifest.kinds and (folder / ENTRY_POINT).is_file():
+        deciding.remove(folder / ENTRY_POINT)
+    return not changed.isdisjoint(deciding)
 
 
 def _sources(folder: Path, changed: set[Path]) -> Iterator[Path]:
