@@ -120,3 +120,29 @@ asyncio.run(main())
 assert not [name for name in sys.modules if name.startswith(("nats", "plugbay_host.cluster"))]
 """
     subprocess.run([sys.executable, "-c", script, plugins.home], check=True)
+
+
+async def test_a_fault_ends_the_connection_though_the_broker_has_stopped_reading():
+    loop = asyncio.get_running_loop()
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.setblocking(False)
+        url = f"nats://127.0.0.1:{server.getsockname()[1]}"
+        connecting = asyncio.create_task(Broker(url, None, True).connect())
+        stalled, _ = await loop.sock_accept(server)
+    with stalled:
+        await loop.sock_sendall(stalled, b'INFO {"max_payload": 1048576}\r\n')
+        greeting = b""
+        while b"PING" not in greeting:
+            greeting += await loop.sock_recv(stalled, 4096)
+        await loop.sock_sendall(stalled, b"PONG\r\n")
+        connection = await connecting
+        for _ in range(128):
+            connection.publish("plugbay.up.a", bytes(256 << 10))
+        await loop.sock_sendall(stalled, b"-ERR 'Stale Connection'\r\n")
+        await asyncio.wait_for(connection.closed.wait(), 5)
+        await connection.close()
+        # What was still unsent is stale, and must not arrive once the broker reads again.
+        arrived = 0
+        while data := await loop.sock_recv(stalled, 1 << 20):
+            arrived += len(data)
+        assert arrived < 32 << 20

@@ -53,6 +53,7 @@ class _Client(Client):
     def __init__(self) -> None:
         super().__init__()
         self.receivers: dict[int, Receiver] = {}
+        self.ended = asyncio.Event()
 
     async def receive_from(self, subject: str, receive: Receiver) -> None:
         self.receivers[(await self.subscribe(subject))._id] = receive
@@ -61,6 +62,17 @@ class _Client(Client):
     def send(self, subject: str, data: bytes) -> None:
         if self.is_connected and self._transport:
             self._transport.write(pub_cmd(subject, "", data))
+
+    def drop_unsent(self) -> None:
+        """A closing socket stays open, to send the rest, for as long as the broker does not read."""
+        writer = getattr(self._transport, "_bare_io_writer", None)
+        if writer and writer.transport.get_write_buffer_size():
+            writer.transport.abort()
+
+    async def _close(self, status: int, do_cbs: bool = True) -> None:
+        if do_cbs:  # The library's own callback waits until all is sent.
+            self.ended.set()
+        await super()._close(status, do_cbs)
 
     async def _process_msg(self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes) -> None:
         # Nothing is ever sent to `reply`, which the sender chooses freely.
@@ -75,7 +87,7 @@ class Connection:
 
     def __init__(self) -> None:
         self.client = _Client()
-        self.closed = asyncio.Event()
+        self.closed = self.client.ended
 
     async def listen(self, subject: str, receive: Receiver) -> None:
         try:
@@ -93,6 +105,7 @@ class Connection:
         self.closed.set()
         with anyio.move_on_after(1, shield=True), suppress(*_FAILURES):
             await self.client.close()
+        self.client.drop_unsent()
 
 
 @dataclass(frozen=True)
@@ -154,9 +167,6 @@ class Broker:
         """None if the broker refuses the login."""
         connection = Connection()
 
-        async def on_closed() -> None:
-            connection.closed.set()
-
         async def on_error(error: Exception) -> None:
             log.debug(f"The connection to the broker reports: {error}")
 
@@ -174,7 +184,6 @@ class Broker:
                 max_reconnect_attempts=1,
                 reconnect_time_wait=0,
                 ping_interval=5,
-                closed_cb=on_closed,
                 error_cb=on_error,
             )
         except BaseException as error:
