@@ -253,7 +253,7 @@ class Handling:
         journey.history_row = self.history.put(message, journey.history_row)
         self._leave_inbox(journey)
         platform, user = message["platform"], sender_of(message)
-        person = ids.person_id(platform, user["user_id"])
+        person = ids.seen_person_id(platform, user["user_id"])
         self.persons.see(
             Sighting(
                 person,

@@ -3,11 +3,7 @@
 from functools import lru_cache
 from hashlib import md5
 
-# Each message asks several times, and the same chats and people come again.
-_remembered = lru_cache(maxsize=1024)
 
-
-@_remembered
 def chat_id(
     platform: str, account_id: str | None, scope: str | None, group_id: str | None, user_id: str | None
 ) -> str:
@@ -20,11 +16,15 @@ def chat_id(
     return _digest("_".join(parts))
 
 
-@_remembered
 def person_id(platform: str, user_id: str) -> str:
     if "-" in platform:
         platform = platform.split("-")[1]
     return _digest(f"{platform}_{user_id}")
+
+
+# For the chats and authors of messages, which come again. A cache keeps its arguments, however long.
+seen_chat_id = lru_cache(maxsize=1024)(chat_id)
+seen_person_id = lru_cache(maxsize=1024)(person_id)
 
 
 def _digest(text: str) -> str:

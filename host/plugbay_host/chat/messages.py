@@ -71,7 +71,7 @@ def display_name(user: dict[str, Any]) -> str:
 
 
 def chat_id_of(message: Message) -> str:
-    return ids.chat_id(*_route_fields(message), group_id_of(message), sender_of(message)["user_id"])
+    return ids.seen_chat_id(*_route_fields(message), group_id_of(message), sender_of(message)["user_id"])
 
 
 def chat_of(message: Message) -> ChatRecord:
