@@ -87,3 +87,12 @@ def test_keys_chosen_to_collide_are_refused():
     pairs = b"".join(msgpack.packb(key) + b"\xc0" for key in keys)
     with pytest.raises(ProtocolError, match="too slow to build"):
         decode(NOTIFICATION + b"\xdf" + len(keys).to_bytes(4) + pairs, 1 << 16)
+
+
+def test_messages_on_each_path_survive_one_cut_at_any_byte():
+    values = ["quick", [[None] * 1030, "x" * 300], [{1: 2, "d": date.min}] * 45, "after"]
+    messages = [[1, 1, None, value] for value in values]
+    data = b"".join(map(Encoder().encode, messages))
+    for cut in range(1, len(data)):
+        decoder = WaryDecoder()
+        assert [each for part in (data[:cut], data[cut:]) for each in decoder.feed(part) if each] == messages

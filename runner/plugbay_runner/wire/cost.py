@@ -91,7 +91,8 @@ class Measure:
 
 def refuse_if_costly(parts: Parts) -> None:
     """For a runner, since the host would end the connection. No part may end within a header."""
-    if sum(map(len, parts)) <= MAX_COST:  # Measuring is slow, and real values cost less than their bytes.
+    # Measuring is slow, and only a mass of tiny containers costs more than its bytes.
+    if sum(map(len, parts)) <= MAX_COST:
         return
     measure = Measure()
     try:

@@ -17,7 +17,7 @@ OPTIONS: Final[dict[str, Any]] = {"strict_map_key": False, "ext_hook": extension
 # So few keys are quick to build even if they collide.
 QUICK_MAP: Final = 256
 _MAP_SECONDS: Final = 0.02
-# `_Tally` counts a container's values only once it is full. Until then they take up to 20 times their bytes.
+# `_Tally` counts a container's values only once it is full. Until then they take up to 40 times their bytes.
 _TALLIED_BYTES: Final = 4 << 20
 _SLICE: Final = 16 << 10
 
