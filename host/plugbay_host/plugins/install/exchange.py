@@ -6,6 +6,7 @@ Of those, only unedited Python code is ever deleted: any other may be data that 
 Every step can be run again, so `recover` just repeats the undoing or the finishing.
 """
 
+import re
 import shutil
 import stat
 from collections.abc import Collection
@@ -26,6 +27,8 @@ from plugbay_host.plugins.manifest import MANIFEST_NAME
 _WORK_PREFIX = ".exchange-"
 # While one of these exists, a database has changes that its own file does not show.
 _SQLITE_LOGS = ("-wal", "-journal")
+# SQLite trusts whichever of these lie beside a database, so they come and go only with it.
+_BESIDE_SQLITE = re.compile(r"(.+)-(?:wal|shm|journal)")
 
 
 class _Journal(BaseModel):
@@ -140,6 +143,8 @@ class Exchange:
         journal, live, wanted = self._journal, self._live, self._journal.receipt.files
 
         def may_go(name: str) -> bool:
+            if database := self._database_of(name):
+                return may_go(database)
             return self._is_code(name) or (name not in being_written and self._is_as_shipped(live, name))
 
         # With no record of what was shipped, all code is taken to be the old version's.
@@ -162,7 +167,9 @@ class Exchange:
                     )
                 self.kept.append(name)
             elif not live.has(name):
-                journal.incoming.append(name)
+                database = self._database_of(name)
+                if not database or database in journal.incoming:
+                    journal.incoming.append(name)
             elif live.digest(name) != digest:
                 if may_go(name):
                     journal.outgoing.append(name)
@@ -174,6 +181,11 @@ class Exchange:
 
     def _is_code(self, name: str) -> bool:
         return is_code(self._live.root, name)
+
+    def _database_of(self, name: str) -> str | None:
+        """The file in the plugin's folder that `name` is a log of."""
+        found = _BESIDE_SQLITE.fullmatch(name)
+        return found[1] if found and stat.S_ISREG(self._live.mode(found[1]) or 0) else None
 
     def _is_as_shipped(self, tree: Tree, name: str) -> bool:
         return (
