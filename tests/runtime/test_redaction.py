@@ -25,6 +25,7 @@ def redacted(config, text):
         ({"url": f"https://example.com/{TOKEN}.send"}, f"/{TOKEN}.read", "/***.read"),
         ({"database": "mysql+x://bot:p%40ss@db/x"}, "p@ss or p%40ss is wrong", "*** or *** is wrong"),
         ({"headers": {"Authorization": f"Bearer {TOKEN}"}}, f"Bad token {TOKEN}", "Bad token ***"),
+        ({"authorization_header": f"Bearer {TOKEN}"}, f"Bad token {TOKEN}", "Bad token ***"),
         ({"private_key": f"BEGIN\n{TOKEN}\nEND"}, TOKEN, "***"),
     ],
 )
@@ -66,3 +67,8 @@ def test_the_oldest_secret_is_the_one_forgotten():
     for secret in secrets:
         redaction.learn({"token": secret})
     assert [secret for secret in secrets if redaction.of(secret) != "***"] == secrets[:1]
+
+
+def test_many_links_do_not_crowd_out_a_password():
+    links = [f"https://example.com/pictures/{TOKEN}{n}.png" for n in range(MAX_FORMS)]
+    assert redacted({"pictures": links, "password": "hunter2"}, "PASS hunter2") == "PASS ***"

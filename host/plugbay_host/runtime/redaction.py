@@ -39,9 +39,12 @@ class Redaction:
         Earlier secrets stay known, since a call may still be using them.
         """
         self._marked.update(marked)
+        values = list(islice(leaves(config or {}), _MAX_VALUES))
+        # Named ones first, so that a long list of links cannot crowd them out.
+        values.sort(key=lambda leaf: self._marked.isdisjoint(leaf[0]) and not _KNOWN.covers(leaf[0]))
         found = (
             form
-            for path, value in islice(leaves(config or {}), _MAX_VALUES)
+            for path, value in values
             for secret in _secrets_in(path, value, is_marked=not self._marked.isdisjoint(path))
             if len(secret) >= MIN_LENGTH
             for form in _as_quoted(secret)
@@ -70,7 +73,8 @@ def _secrets_in(path: KeyPath, value: object, *, is_marked: bool) -> Iterator[st
     name, text = ".".join(part for part in path if isinstance(part, str)), str(value).strip()
     if value is None or isinstance(value, bool):
         return
-    is_secret = is_marked or (_KNOWN.covers(path, value) and not _ABOUT_A_SECRET.search(name))
+    may_hold_one = is_marked or _KNOWN.covers(path, value)
+    is_secret = is_marked or (may_hold_one and not _ABOUT_A_SECRET.search(name))
     is_word = len(text) < _UNMISTAKABLE and text.isascii() and text.isalpha()
     if is_secret and (is_marked or not is_word or _MAY_BE_A_WORD.search(name)):
         yield text
@@ -79,7 +83,7 @@ def _secrets_in(path: KeyPath, value: object, *, is_marked: bool) -> Iterator[st
         if is_secret and len(url["rest"]) >= _MIN_SECRET_PATH:
             yield url["rest"]
         text = f"{url['user'] or ''} {url['rest']}"
-    if is_secret or url:
+    if may_hold_one or url:
         yield from tokens_in(text)
 
 
