@@ -8,8 +8,9 @@ from aiohttp import web
 
 from model_server import tool_call
 from plugbay_host.models.items import from_prompt
+from plugbay_host.models.openai_chat import read_streamed
 from plugbay_host.models.requests import ModelFailed
-from plugbay_host.models.tool_calls import ToolCall
+from plugbay_host.models.tool_calls import ToolCall, read_call
 
 THOUGHT_THROUGH = [
     {"role": "user", "content": "Weather?"},
@@ -114,6 +115,17 @@ async def test_a_stream_is_put_together(start, plugins, server):
     for cause in ("stream ended before", "Overloaded"):
         with pytest.raises(ModelFailed, match=cause):
             await generate()
+
+
+@pytest.mark.parametrize("index", [0, None])
+def test_streamed_calls_are_told_apart_by_id_where_the_index_does_not(index):
+    calls = [tool_call("f", '{"a"', "one"), {"function": {"arguments": ": 1}"}}, tool_call("g", "{}", "two")]
+    choices = [{"delta": {"tool_calls": [{"index": index, **call}]}} for call in calls]
+    reply, _ = read_streamed({"choices": [each]} for each in (*choices, {"finish_reason": "tool_calls"}))
+    assert list(map(read_call, reply.tool_calls)) == [
+        ToolCall("one", "f", {"a": 1}),
+        ToolCall("two", "g", {}),
+    ]
 
 
 async def test_a_failure_says_what_to_change(models, server):

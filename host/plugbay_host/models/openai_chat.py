@@ -90,10 +90,15 @@ def read_streamed(events: Iterable[object]) -> tuple[Reply, Tokens]:
 
 
 def _joined_calls(deltas: Iterable[_CallDelta]) -> list[Json]:
-    pieces: dict[object, list[_CallDelta]] = {}
-    for position, delta in enumerate(deltas):
-        # Gemini sends each call whole, and without an index.
-        pieces.setdefault((position,) if delta.index is None else delta.index, []).append(delta)
+    calls: list[list[_CallDelta]] = []
+    latest: dict[int | None, list[_CallDelta]] = {}
+    for delta in deltas:
+        call = latest.get(delta.index)
+        # Gemini gives its calls no index, and some servers give all the same one.
+        if call is None or (delta.function.name and (delta.index is None or _has_other_id(delta, call[0]))):
+            calls.append(call := [])
+            latest[delta.index] = call
+        call.append(delta)
     return [
         {
             "id": first.id,
@@ -101,8 +106,12 @@ def _joined_calls(deltas: Iterable[_CallDelta]) -> list[Json]:
             "arguments": "".join(each.function.arguments or "" for each in (first, *rest)),
             "extra_content": first.extra_content,
         }
-        for first, *rest in pieces.values()
+        for first, *rest in calls
     ]
+
+
+def _has_other_id(delta: _CallDelta, first: _CallDelta) -> bool:
+    return bool(delta.id) and delta.id != first.id
 
 
 def _max_tokens_parameter(target: Target) -> str:
