@@ -61,6 +61,11 @@ def test_a_second_daemon_is_refused_and_a_killed_one_is_seen_to_be_gone(tmp_path
         assert "Start it with: plugbay run --home" in daemon("status", status=1).stderr
 
 
+def test_a_chat_in_the_wrong_folder_says_that_it_has_no_plugins(tmp_path):
+    chat = plugbay(tmp_path, "run", "--port", "0", "--chat", stdin="\n")
+    assert f"No plugins yet in {tmp_path / 'plugins'}" in chat.stderr
+
+
 def test_a_busy_port_is_named(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]

@@ -54,6 +54,10 @@ class _Daemon:
                 host = Host(self._home, cluster=self._cluster)
                 async with host, serving(host, listener, self._show_link) as url:
                     up = [status.state == "serving" for status in host.status().values()]
+                    if not up:
+                        log.warning(
+                            f"No plugins yet in {host.home.plugins}. Add one, or name another --home."
+                        )
                     log.info(f"Ready: {sum(up)} of {len(up)} plugins serving", url=url)
                     await self._stay_up(host)
                     log.info("Stopping")
