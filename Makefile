@@ -47,6 +47,7 @@ bench-scale: bench-plugbay
 	.bench/plugbay/bin/python bench/scale.py $(BENCH_OPTIONS)
 
 bench: bench-plugbay
+	@test -f "$(PEERS)/maibot_baseline.py" || { echo "Name the folder of maibot_baseline.py: make bench PEERS=DIR" >&2; exit 2; }
 	@test -x .bench/maibot/bin/pip || $(BENCH_PYTHON) -m venv .bench/maibot
 	@.bench/maibot/bin/pip install --quiet maibot==1.3.15 maibot-plugin-sdk==2.16.0
 	unshare --map-root-user --net sh -c 'ip link set lo up && \

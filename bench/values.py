@@ -15,7 +15,8 @@ def records(count):
 VALUES = {
     "100 records": (300, partial(records, 100)),
     "10,000 records": (33, partial(records, 10_000)),
-    "100,000 floats": (33, lambda: [n / 7 for n in range(100_000)]),
+    "30,000 records": (22, partial(records, 30_000)),
+    "300 vectors of 1,536 floats": (22, lambda: [[n / 7 for n in range(1536)] for _ in range(300)]),
     "250,000 Chinese characters": (110, lambda: "麦" * 250_000),
 }
 

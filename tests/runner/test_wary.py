@@ -59,6 +59,15 @@ def test_msgpack_s_count_of_a_message_agrees_with_its_measure(value, size):
     assert decoder.weight == weight_of(len(data), measure.cost)
 
 
+@pytest.mark.parametrize("size", [1, 7, 5000])
+def test_runs_of_floats_are_measured_like_other_values(size):
+    value = [[0.5] * 1500, 0.5, 0.5, None, [0.5, 0.5], {0.5: 0.5}, 0.5]
+    data, measure = msgpack.packb(value) + msgpack.packb(0.5), Measure()
+    for end in range(size, len(data) + size, size):
+        list(measure.advance(data[:end]))
+    assert (measure.end, measure.cost) == (len(data) - 9, 1507 + 1 + 4 * 4 + 2)
+
+
 @pytest.mark.parametrize(
     ("data", "reason"),
     [

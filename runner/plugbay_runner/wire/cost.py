@@ -14,6 +14,7 @@ MAP_ENTRY: Final = 2
 DATE: Final = 16
 _BYTES_PER_COST: Final = 32
 _STEP_COST: Final = 1024
+_FLOAT: Final = 0xCB
 
 
 def weight_of(size: int, cost: int) -> int:
@@ -63,7 +64,7 @@ class Measure:
         size, end, cost, owed = len(data), self.end, self.cost, self._owed
         step_ends = len(self.steps) * _STEP_COST
         while owed and end < size:
-            fixed, width, length, values, price = _FORMS[data[end]]
+            fixed, width, length, values, price = _FORMS[first := data[end]]
             if width:
                 if end + width >= size:
                     break
@@ -72,6 +73,13 @@ class Measure:
                 end += fixed
                 owed += length * values - 1
                 cost += price + MAP_ENTRY * length * (values - 1)
+            elif first == _FLOAT and end + fixed < size and data[end + fixed] == _FLOAT:
+                # Vectors are the largest messages of many values, so a run of floats is taken at once.
+                heads = bytes(data[end : end + fixed * min(owed, _STEP_COST) : fixed])
+                run = len(heads) - len(heads.lstrip(heads[:1]))
+                end += fixed * run
+                owed -= run
+                cost += run
             else:
                 end += fixed + length
                 owed -= 1
