@@ -1,6 +1,5 @@
 """What building a message costs. MessagePack can turn one byte into 64 of Python objects."""
 
-from collections import deque
 from collections.abc import Generator
 from typing import Any, Final
 
@@ -98,14 +97,17 @@ class Measure:
 
 
 def refuse_if_costly(parts: Parts) -> None:
-    """For a runner, since the host would end the connection. No part may end within a header."""
-    # Measuring is slow, and only a mass of tiny containers costs more than its bytes.
-    if sum(map(len, parts)) <= MAX_COST:
-        return
-    measure = Measure()
+    """For a runner, since the host would end the connection. No part may end within a header.
+
+    Measuring takes longer than sending, so it stops if a sample puts the whole well within the limit.
+    """
+    measure, size = Measure(), sum(map(len, parts))
+    steps = measure.steps
     try:
         for part in parts:
-            deque(measure.advance(part), maxlen=0)
+            for _ in measure.advance(part):
+                if len(steps) == 4 and size * 2 * _STEP_COST < (steps[3] - steps[1]) * MAX_COST * 0.9:
+                    return
             measure.end -= len(part)
     except ProtocolError as error:
         raise CallFailed(
