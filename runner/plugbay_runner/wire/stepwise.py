@@ -19,7 +19,9 @@ QUICK_MAP: Final = 256
 _MAP_SECONDS: Final = 0.02
 # `_Tally` counts a container's values only once it is full. Until then they take up to 40 times their bytes.
 _TALLIED_BYTES: Final = 4 << 20
-_SLICE: Final = 16 << 10
+# A neighbour's message takes dozens of loop turns, and waits for a slice in each.
+_SLICE: Final = 4 << 10
+_SKIPPED_SLICE: Final = 64 << 10
 
 # Yields wherever others should get a turn, and returns whether the message is built.
 _Steps = Generator[None, None, bool]
@@ -91,7 +93,7 @@ class Incoming:
         """Find the end. Returns whether that is there."""
         skipper = self._skipper = self._skipper or msgpack.Unpacker()
         while self._skipped < min(len(self.data), _TALLIED_BYTES):
-            skipper.feed(piece := self.data[self._skipped : self._skipped + 8 * _SLICE])
+            skipper.feed(piece := self.data[self._skipped : self._skipped + _SKIPPED_SLICE])
             self._skipped += len(piece)
             try:
                 skipper.skip()
