@@ -9,7 +9,6 @@ import hashlib
 import time
 from collections import deque
 from datetime import datetime
-from functools import lru_cache
 from typing import Any, Final
 
 from plugbay_host.chat.attachments import Attachments
@@ -180,13 +179,7 @@ class Inbound:
 
 def _stamp(message: Message) -> None:
     message["session_id"] = chat_id_of(message)
-    second, nanoseconds = divmod(time.time_ns(), 1_000_000_000)
-    message["received_at"] = f"{_local_time(second)}.{nanoseconds // 1000:06}"
-
-
-@lru_cache(maxsize=1)
-def _local_time(second: int) -> str:
-    return datetime.fromtimestamp(second).isoformat()
+    message["received_at"] = datetime.now().isoformat(timespec="microseconds")
 
 
 def _route_of(message: Message, given: dict[str, Any], metadata: dict[str, Any], gateway: Route) -> Route:
@@ -206,7 +199,7 @@ def _route_of(message: Message, given: dict[str, Any], metadata: dict[str, Any],
     # A scope that the gateway never reported would split its chats in two, so only a clash counts.
     scope = message["scope"] if gateway.scope and message["scope"] else gateway.scope
     route = Route(message["platform"], account_id, scope)
-    if gateway != route and gateway not in route.fallbacks():
+    if gateway not in route.fallbacks():
         raise BadMessage(
             f"The message is for {route}, but the gateway is ready on {gateway}. "
             "Correct its `platform`, `account_id` or `scope`, or report that route with update_state."
