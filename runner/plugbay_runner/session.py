@@ -22,7 +22,7 @@ from plugbay_runner.loader import import_plugin
 from plugbay_runner.packages import use_environment
 from plugbay_runner.routes import route_answer
 from plugbay_runner.services import Services
-from plugbay_runner.wire import PROTOCOL_VERSION, Peer
+from plugbay_runner.wire import PROTOCOL_VERSION, TrustingPeer
 from plugbay_runner.workers import keep_socket_paths_short, prepare_workers
 from plugbay_sdk import PluginContext, PluginPaths
 from plugbay_sdk.errors import CallFailed, ErrorCode
@@ -49,7 +49,7 @@ class Session:
     _holdings: Holdings
 
     def __init__(self) -> None:
-        self._peer = Peer(self)
+        self._peer = TrustingPeer(self)
         self._loop = asyncio.get_running_loop()
         self._finished = asyncio.Event()
         self._leaving = False

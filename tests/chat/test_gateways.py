@@ -52,6 +52,8 @@ async def test_duplicates_are_told_per_chat_and_bad_messages_are_refused(connect
     assert await gateway.say("a", message_id="1", group="2")
     assert await gateway.receive(message("a"), dedupe_key="key")
     assert not await gateway.receive(message("a", group="2"), dedupe_key="key")
+    long_keys = ["k" * 1000 + end for end in "aba"]
+    assert [await gateway.receive(message("a"), dedupe_key=key) for key in long_keys] == [True, True, False]
     with pytest.raises(CallFailed, match=r"E_BAD_PAYLOAD.*message\.message_id"):
         await gateway.say("a", message_id=1)
     with pytest.raises(CallFailed, match=r"E_BAD_PAYLOAD.*is for qq:2, but the gateway is ready on qq:10001"):

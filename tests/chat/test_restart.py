@@ -2,12 +2,13 @@ import asyncio
 import sqlite3
 import sys
 from contextlib import closing
+from datetime import date
 
 import pytest
 
 from chat.mock_gateway import GROUP, READY, message
 from kit import eventually
-from plugbay_host import CallFailed
+from plugbay_host import CallFailed, Host
 from plugbay_host.chat import inbound
 
 RUN_A_HOST = """
@@ -73,6 +74,20 @@ async def test_a_message_accepted_during_shutdown_is_answered_by_the_next_run(co
 
     await connect()
     assert await gateway.replies(1) == ["late"]
+
+
+async def test_a_message_that_waits_for_the_next_run_keeps_the_types_of_its_values(plugins, connect, gateway):
+    extras = {"bytes": b"\xff", "day": date(2026, 1, 2), "by_number": {1: float("inf")}}
+    late = message("hello")
+    late["message_info"]["additional_config"] = extras
+    first = await connect()
+    await first.chat.drain()
+    assert await gateway.receive(late)
+    await first.__aexit__(None, None, None)
+
+    unconsumed = asyncio.Queue()
+    async with Host(plugins.home, watch=False, on_unconsumed=unconsumed.put):
+        assert (await unconsumed.get())["message_info"]["additional_config"] == extras
 
 
 async def test_the_backlog_is_bounded(connect, gateway, monkeypatch):

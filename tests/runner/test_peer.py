@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from plugbay_runner.wire import GuardedPeer, Peer
+from plugbay_runner.wire import GuardedPeer, TrustingPeer
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
 
@@ -13,7 +13,7 @@ class End:
         self.finished = asyncio.Event()
         self.gone = asyncio.get_running_loop().create_future()
 
-    async def connect(self, sock, kind=Peer):
+    async def connect(self, sock, kind=TrustingPeer):
         self.peer = kind(self)
         self.transport, _ = await asyncio.get_running_loop().create_unix_connection(
             lambda: self.peer, sock=sock

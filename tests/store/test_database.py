@@ -14,6 +14,7 @@ from plugbay_host.store.history import History, Span
 from plugbay_host.store.inbox import Inbox
 from plugbay_host.store.media import Media
 from plugbay_host.store.plugins import PluginRecord, PluginRecords
+from plugbay_host.store.routes import Route, RouteHolders
 
 ADD = "INSERT INTO cardnames VALUES (?, 'group', 'name')"
 COUNT = "SELECT count(*) FROM cardnames"
@@ -100,11 +101,19 @@ async def test_the_inbox_forgets_finished_messages_but_never_an_unfinished_one(p
     monkeypatch.setattr(inbox_module, "PRUNE_EVERY", 1)
     async with Database(path) as database:
         inbox = Inbox(database)
-        await inbox.add(b"unfinished", {"n": 1}, 0, begun=False)
-        inbox.finish(await inbox.add(b"finished", {}, 0, begun=True))
-        assert (inbox.has_seen(b"finished", 299), inbox.has_seen(b"finished", 301)) == (True, False)
-        await inbox.add(b"new", {"n": 2}, 301, begun=True)
-        assert await database.read("SELECT key FROM inbox") == [(b"unfinished",), (b"new",)]
+        await inbox.add("unfinished", {"n": 1}, 0, begun=False)
+        inbox.finish(await inbox.add("finished", {}, 0, begun=True))
+        assert (inbox.has_seen("finished", 299), inbox.has_seen("finished", 301)) == (True, False)
+        await inbox.add("new", {"n": 2}, 301, begun=True)
+        assert await database.read("SELECT key FROM inbox") == [("unfinished",), ("new",)]
+
+
+async def test_a_route_is_committed_no_later_than_a_message_that_came_by_it(path):
+    async with Database(path) as database:
+        RouteHolders(database).set(Route("qq", "1"), "acme.gateway")
+        await Inbox(database).add("key", {}, 0, begun=True, alone=True)
+        with closing(sqlite3.connect(path)) as other:
+            assert other.execute("SELECT * FROM routes").fetchall() == [("qq", "1", "", "acme.gateway")]
 
 
 async def test_a_query_for_too_much_history_is_refused(path, monkeypatch):

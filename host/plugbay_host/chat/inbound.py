@@ -5,10 +5,10 @@ message is never begun again, even if the host was killed before it reached its 
 """
 
 import asyncio
-import hashlib
 import time
 from collections import deque
 from datetime import datetime
+from hashlib import sha256
 from typing import Any, Final
 
 from plugbay_host.chat.attachments import Attachments
@@ -29,6 +29,7 @@ from plugbay_host.errors import PlugbayError
 from plugbay_host.logs import get_logger
 from plugbay_host.routing.gateways import Gateways
 from plugbay_host.runtime.background import Background
+from plugbay_host.runtime.components import Component
 from plugbay_host.runtime.generation import Generation
 from plugbay_host.store.history import Message
 from plugbay_host.store.routes import Route
@@ -39,6 +40,8 @@ MAX_AT_ONCE: Final = 1024
 MAX_BACKLOG: Final = 20_000
 MAX_AGE_SECONDS: Final = 300.0
 _STRAGGLER_SECONDS: Final = 0.02
+# Many keys are remembered, so longer ones are hashed.
+_MAX_KEY: Final = 128
 
 _ROUTE_KEYS: Final = frozenset(("platform", "scope", *ACCOUNT_KEYS, *SCOPE_KEYS))
 
@@ -79,12 +82,7 @@ class Inbound:
             if name not in _ROUTE_KEYS and value not in (None, ""):
                 extras_of(message)[name] = value
         await self._attachments.keep(message["raw_message"])
-
-        # Platforms number messages per chat, unless the gateway vouches for a key of its own.
-        in_chat = (message["session_id"], call.external_message_id or message["message_id"])
-        identity = (gateway.full_name, call.dedupe_key or in_chat)
-        key = hashlib.blake2b(repr(identity).encode(), digest_size=16).digest()
-        return await self._enqueue(key, message), route
+        return await self._enqueue(_identity(message, gateway, call), message), route
 
     async def say(self, journey: Journey) -> None:
         """Handle the local operator's message. It skips the inbox: they wait for it, and see it fail."""
@@ -113,7 +111,7 @@ class Inbound:
         self._open = False
         await self._idle.wait()
 
-    async def _enqueue(self, key: bytes, message: Message) -> bool:
+    async def _enqueue(self, key: str, message: Message) -> bool:
         now = time.time()
         if self._inbox.has_seen(key, now):
             return False
@@ -180,6 +178,13 @@ class Inbound:
 def _stamp(message: Message) -> None:
     message["session_id"] = chat_id_of(message)
     message["received_at"] = datetime.now().isoformat(timespec="microseconds")
+
+
+def _identity(message: Message, gateway: Component, call: GatewayRouteMessage) -> str:
+    """Platforms number messages per chat, unless the gateway vouches for a key of its own."""
+    own = call.dedupe_key or f"{message['session_id']}\0{call.external_message_id or message['message_id']}"
+    key = f"{gateway.plugin_id} {gateway.name}\0{own}"
+    return key if len(key) <= _MAX_KEY else sha256(key.encode()).hexdigest()
 
 
 def _route_of(message: Message, given: dict[str, Any], metadata: dict[str, Any], gateway: Route) -> Route:

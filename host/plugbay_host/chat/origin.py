@@ -8,6 +8,8 @@ from plugbay_host.store.history import Message
 class Origin(Cause):
     """The root of the chain of calls that one inbound message causes."""
 
+    __slots__ = ("chat_id", "message_id", "replies")
+
     chat_id: str
     message_id: str
     # Collects the replies while the local operator waits for them.

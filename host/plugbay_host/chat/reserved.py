@@ -4,7 +4,6 @@ They are read from the message as its gateway gave it, before any hook. So no pl
 operator's mouth, or keep an operator from disabling it.
 """
 
-import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Final
@@ -12,7 +11,7 @@ from typing import Final
 from plugbay_host.store.chats import ChatRecord
 from plugbay_host.store.history import Message
 
-RESERVED: Final = re.compile(r"\s*/(help|plugin)(?:\s|\Z)")
+RESERVED: Final = frozenset(("/help", "/plugin"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,12 +32,13 @@ def reserved_command(message: Message) -> tuple[str, str] | None:
     segments = message["raw_message"]
     for position, segment in enumerate(segments):
         kind, data = segment["type"], segment.get("data", "")
-        if kind == "text" and (found := RESERVED.match(data)):
+        words = data.split(None, 1) if kind == "text" else []
+        if words and words[0] in RESERVED:
             more = (later["data"] for later in segments[position + 1 :] if later["type"] == "text")
-            return found[1], "".join((data[found.end() :], *more)).strip()
+            return words[0].removeprefix("/"), "".join((*words[1:], *more)).strip()
         is_lead_in = (
             kind == "reply"
-            or (kind == "text" and not data.strip())
+            or (kind == "text" and not words)
             or (kind == "at" and data["target_user_id"] == message["account_id"])
         )
         if not is_lead_in:

@@ -89,7 +89,7 @@ class ChatCommands:
                 and command.allows(chat.id, chat.platform, chat.group_id)
             ):
                 starts = [start for start in _starts(command) if len(start) > 1] or [command.name]
-                if not RESERVED.fullmatch(starts[0]):
+                if starts[0].strip() not in RESERVED:
                     about = str(command.metadata.get("description") or "").strip().partition("\n")[0]
                     yield " - ".join(filter(None, (", ".join(starts), about)))
 
@@ -151,8 +151,8 @@ def _starts(command: Component) -> list[str]:
 def _warn_of_reserved(candidate: Generation) -> None:
     commands = [component for component in candidate.components.values() if component.type == "COMMAND"]
     for command in commands[:_CHECKED_AT_LOAD]:
-        for found in filter(None, map(RESERVED.match, _starts(command))):
-            candidate.warn(f"Command {command.name!r} never gets /{found[1]}, which is Plugbay's own.")
+        for word in (word for start in _starts(command) for word in start.split()[:1] if word in RESERVED):
+            candidate.warn(f"Command {command.name!r} never gets {word}, which is Plugbay's own.")
 
 
 def _listing(lines: list[str], word: str, command: str, if_none: str) -> str:

@@ -126,14 +126,15 @@ class Commands:
                 candidate.warn(f"Command {entry.command.name!r} {_unusable(error)}.")
 
     def _candidates(self, texts: Collection[str]) -> list[_Entry]:
-        keys = {text[:length] for text in texts for length in self._lengths}
-        found = {entry for key in keys for entry in self._by_start.get(key, ())}
-        return sorted(found, key=lambda entry: self._positions[entry.command])
+        found: set[_Entry] = set()
+        for key in {text[:length] for text in texts for length in self._lengths}:
+            found.update(self._by_start.get(key, ()))
+        return sorted(found, key=lambda entry: self._positions[entry.command]) if len(found) > 1 else [*found]
 
     async def _groups(self, entry: _Entry, text: str) -> dict[str, str | None] | None:
         try:
             if entry.pattern and (found := await entry.pattern.search(text)):
-                return dict(found.groupdict())
+                return found.groupdict()
         except BadPattern as error:
             entry.pattern = None
             self._warn(entry, _unusable(error))

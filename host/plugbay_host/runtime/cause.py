@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from plugbay_host.runtime.generation import Generation
     from plugbay_host.runtime.trace import Trace
 
 
-class Cause(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Cause:
     """`generation` asked the host for something while handling our call `call_id`, if any."""
 
     generation: Generation | None

@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack, ExitStack, suppress
 from enum import StrEnum
 from pathlib import Path
 from time import monotonic
+from types import NoneType
 from typing import TYPE_CHECKING, Any, Final, Protocol
 
 import anyio
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 
 _EXIT_GRACE: Final = 2.0
 _MAX_PATH: Final = 4096
-_CALL_SHAPES: Final = ((str, dict, int), (str, dict, type(None)))
+_NOT_A_CALL: Final[list[Any]] = [None, None, None]
 # The calls that a replica may take. Jobs, services, gateways and the rest run in one place.
 _SPREAD: Final = frozenset({"TOOL", "ACTION", "COMMAND", "API", "HOOK_HANDLER", "EVENT_HANDLER", "ROUTE"})
 
@@ -351,12 +352,12 @@ class Generation:
     # Calls from the plugin
 
     async def serve(self, call_id: int, method: str, params: list[Any]) -> Any:
-        if method != "call" or tuple(map(type, params)) not in _CALL_SHAPES:
+        capability, args, within = params if method == "call" and len(params) == 3 else _NOT_A_CALL
+        if not (type(capability) is str and type(args) is dict and type(within) in (int, NoneType)):
             raise CallFailed(
                 ErrorCode.E_METHOD_NOT_ALLOWED,
                 f"The host has one method, call(capability, arguments, cause); got {method!r}.",
             )
-        capability, args, within = params
         running = self._peer.pending.get(within)
         parent: Cause | None = running[2] if running else None
         depth = parent.depth + 1 if parent else 1

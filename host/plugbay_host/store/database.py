@@ -65,7 +65,7 @@ class Database:
 
     async def __aexit__(self, *_: object) -> None:
         with anyio.CancelScope(shield=True):
-            self._queue_deferred()
+            self.commit_deferred()
             while self._lent:
                 await asyncio.shield(self._lent)
             self._open = False
@@ -102,9 +102,15 @@ class Database:
         `read` sees them. A failure is logged.
         """
         if not self._deferred:
-            self._loop.call_later(DEFER_SECONDS, self._queue_deferred)
+            self._loop.call_later(DEFER_SECONDS, self.commit_deferred)
         self._deferred.append(_Write(sql, parameters, None))
         self._deferred_unread = True
+
+    def commit_deferred(self) -> None:
+        """Commit them now, or at least before any later write."""
+        self._queued += self._deferred
+        self._deferred = []
+        self._flush()
 
     async def read(self, sql: str, parameters: Sequence[Any] = (), *, quick: bool = False) -> list[Any]:
         """The rows of a query, as tuples. `quick` is for a few rows by index, which never wait for a scan."""
@@ -126,7 +132,7 @@ class Database:
     async def settle(self) -> None:
         """Commit the deferred statements, so that any connection sees them."""
         if self._deferred_unread:
-            self._queue_deferred()
+            self.commit_deferred()
             if self._lent:
                 await self.write("SELECT 1")
             self._deferred_unread = bool(self._deferred or self._lent)
@@ -178,11 +184,6 @@ class Database:
                 return [convert(row) for row in rows]
         finally:
             self._idle_readers.append(reader)
-
-    def _queue_deferred(self) -> None:
-        self._queued += self._deferred
-        self._deferred = []
-        self._flush()
 
     def _request_checkpoint(self) -> None:
         self._checkpoint_timer = None

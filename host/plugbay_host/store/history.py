@@ -20,11 +20,6 @@ QUICK_RESULTS = 200
 _MEDIA_HASH = re.compile(r'"hash":"([0-9a-f]{64})"')
 
 
-def encode_message(message: Message) -> str:
-    """JSON. In the free-form parts, what JSON cannot hold becomes text."""
-    return to_json(message, bytes_mode="base64", inf_nan_mode="null", fallback=str).decode()
-
-
 @dataclass(frozen=True, slots=True)
 class Span:
     """Which messages a query is about. Both ends are inclusive."""
@@ -59,7 +54,7 @@ class History:
     def put(self, message: Message, row: int | None = None) -> int:
         """Add a message, or replace the one in `row`. Returns its row."""
         row = row or next(self._rows)
-        timestamp, encoded = float(message["timestamp"]), encode_message(message)
+        timestamp, encoded = float(message["timestamp"]), _as_json(message)
         self._database.defer(
             "REPLACE INTO messages VALUES (?, ?, ?, ?, ?, ?, ?)",
             (
@@ -115,3 +110,8 @@ class History:
         return await self._database.read_as(
             lambda row: from_json(row[0]), f"SELECT message FROM messages {tail}", parameters, quick=quick
         )
+
+
+def _as_json(message: Message) -> str:
+    """In the free-form parts, what JSON cannot hold becomes text."""
+    return to_json(message, bytes_mode="base64", inf_nan_mode="null", fallback=str).decode()

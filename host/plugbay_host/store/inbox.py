@@ -5,10 +5,9 @@ from collections import OrderedDict
 from itertools import count
 from typing import NamedTuple
 
-from pydantic_core import from_json
-
 from plugbay_host.store.database import Database
-from plugbay_host.store.history import Message, encode_message
+from plugbay_host.store.history import Message
+from plugbay_runner.wire.codec import Encoder, decode
 
 DUPLICATE_SECONDS = 300.0
 MAX_KEYS = 100_000
@@ -27,11 +26,12 @@ class Unfinished(NamedTuple):
 class Inbox:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._encoder = Encoder()
         rows = database.read_at_start("SELECT id, key, accepted, begun, message FROM inbox ORDER BY id")
         self._seen = OrderedDict((key, (row, accepted)) for row, key, accepted, _, _ in rows)
         self._rows = count(rows[-1][0] + 1 if rows else 1)
         self._unfinished = [
-            Unfinished(row, accepted, bool(begun), from_json(message))
+            Unfinished(row, accepted, bool(begun), decode(message)[0])
             for row, _, accepted, begun, message in rows
             if message
         ]
@@ -40,22 +40,20 @@ class Inbox:
         unfinished, self._unfinished = self._unfinished, []
         return unfinished
 
-    def has_seen(self, key: bytes, now: float) -> bool:
+    def has_seen(self, key: str, now: float) -> bool:
         seen = self._seen.get(key)
         return seen is not None and now - seen[1] < DUPLICATE_SECONDS
 
-    async def add(self, key: bytes, message: Message, now: float, *, begun: bool, alone: bool = False) -> int:
+    async def add(self, key: str, message: Message, now: float, *, begun: bool, alone: bool = False) -> int:
         """Returns the message's row once it is committed. Its key counts as seen from the call on."""
-        row = next(self._rows)
+        row, packed = next(self._rows), self._encoder.encode([message])
         self._seen[key] = (row, now)
         self._seen.move_to_end(key)
         if row % PRUNE_EVERY == 0:
             self._prune(now)
         write = self._database.write_alone if alone else self._database.write
         try:
-            await write(
-                "INSERT INTO inbox VALUES (?, ?, ?, ?, ?)", (row, key, now, begun, encode_message(message))
-            )
+            await write("INSERT INTO inbox VALUES (?, ?, ?, ?, ?)", (row, key, now, int(begun), packed))
         except Exception:
             self._seen.pop(key, None)  # So that the gateway may try again.
             raise

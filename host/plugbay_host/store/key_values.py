@@ -7,11 +7,9 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, Final
 
-import msgpack
-
 from plugbay_host.errors import PlugbayError
 from plugbay_host.store.database import Database
-from plugbay_runner.wire.codec import Encoder, extension
+from plugbay_runner.wire.codec import Encoder, decode
 
 MAX_KEYS: Final = 10_000
 MAX_VALUE_BYTES: Final = 1 << 20
@@ -108,4 +106,4 @@ class KeyValues:
 
 
 def _unpack(row: tuple[bytes]) -> Any:
-    return msgpack.unpackb(row[0], strict_map_key=False, ext_hook=extension)[0]
+    return decode(row[0])[0]

@@ -1,6 +1,6 @@
 """Which plugin serves which bot account. It outlasts a restart, when no gateway has connected yet."""
 
-from collections.abc import ItemsView, Iterator
+from collections.abc import ItemsView
 from typing import NamedTuple
 
 from plugbay_host.store.database import Database
@@ -16,11 +16,10 @@ class Route(NamedTuple):
     def __str__(self) -> str:
         return ":".join(filter(None, self))
 
-    def fallbacks(self) -> Iterator["Route"]:
+    def fallbacks(self) -> tuple["Route", ...]:
         """The gateway routes that serve this one, most specific first."""
-        yield self
         platform, account_id, scope = self
-        yield from (Route(platform, account_id), Route(platform, None, scope), Route(platform))
+        return self, Route(platform, account_id), Route(platform, None, scope), Route(platform)
 
 
 class RouteHolders:
@@ -45,3 +44,5 @@ class RouteHolders:
         self._holders[route] = plugin_id
         row = (route.platform, route.account_id or "", route.scope or "", plugin_id)
         self._database.defer("REPLACE INTO routes VALUES (?, ?, ?, ?)", row)
+        # A message that survives a killed host needs its route, or its reply would not wait for the gateway.
+        self._database.commit_deferred()

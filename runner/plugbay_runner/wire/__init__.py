@@ -5,6 +5,7 @@ import signal
 from plugbay_runner.wire.codec import MAX_MESSAGE_BYTES, Decoder, Encoder, ProtocolError
 from plugbay_runner.wire.guarded import GuardedPeer
 from plugbay_runner.wire.peer import Peer, PendingCall, Service
+from plugbay_runner.wire.trusting import TrustingPeer
 
 PROTOCOL_VERSION = 1
 # A line of standard error that starts with this byte holds a JSON log record.
@@ -24,4 +25,5 @@ __all__ = [
     "PendingCall",
     "ProtocolError",
     "Service",
+    "TrustingPeer",
 ]

@@ -215,6 +215,11 @@ class Decoder:
         self._bloated = room > LARGE_BYTES
 
 
+def decode(packed: bytes) -> Any:
+    """What an Encoder of this program made."""
+    return msgpack.unpackb(packed, strict_map_key=False, ext_hook=extension)
+
+
 def not_messagepack(error: Exception) -> ProtocolError:
     return ProtocolError(f"bytes that are not valid MessagePack ({type(error).__name__}: {error!s:.200})")
 

@@ -6,7 +6,7 @@ from functools import partial
 from time import monotonic, thread_time
 from typing import Any, Final
 
-from plugbay_runner.wire.codec import REQUEST, RESPONSE, Encoder, Message, ProtocolError
+from plugbay_runner.wire.codec import LARGE_BYTES, REQUEST, RESPONSE, Encoder, Message, ProtocolError
 from plugbay_runner.wire.peer import Peer, Service, from_wire
 from plugbay_runner.wire.wary import WaryDecoder
 from plugbay_sdk.errors import CallFailed, ErrorCode
@@ -28,13 +28,12 @@ class GuardedPeer(Peer):
     """It stops reading while the other end will not read. Only one end may, or both could wait."""
 
     def __init__(self, service: Service) -> None:
-        super().__init__(service)
+        # The other end trusts this one, and takes messages of any cost.
+        super().__init__(service, Encoder())
         # Set by any sign of life, and cleared by whoever watches for one.
         self.heard = False
         # Roughly the memory of the large requests being served.
         self.held_bytes = 0
-        # The other end trusts this one, and takes messages of any cost.
-        self._encode = Encoder().encode_without_copy
         self._wary = WaryDecoder()
         self._waiting: deque[Iterator[Message | None]] = deque()
         self._turn_due = False
@@ -44,7 +43,9 @@ class GuardedPeer(Peer):
         """Ask for a sign of life. It is no pending call, so nothing waits for it."""
         self._write(self._encode([REQUEST, _PROBE_ID, method, params]))
 
-    def _receive(self, data: bytes) -> None:
+    def data_received(self, data: bytes) -> None:
+        if len(data) > LARGE_BYTES:
+            self._keep_heap()
         messages = self._wary.feed(data)
         if self._waiting or self._turn_due:
             self._waiting.append(messages)
@@ -92,7 +93,8 @@ class GuardedPeer(Peer):
             for message in messages:
                 if message is None:
                     return False
-                self._flush_due |= self._wary.has_more
+                if self._wary.has_more:
+                    self._flush_due = True
                 if message[0] == RESPONSE:
                     error = message[2]
                     self._settle(message[1], None if error is None else from_wire(error), message[3])
@@ -103,10 +105,10 @@ class GuardedPeer(Peer):
                 if turn <= 0:
                     return False
         except ProtocolError as error:
-            self._fault = str(error)
-            self.close()
+            self._abort(error)
         finally:
-            self._flush()
+            if self._flush_due:
+                self._flush()
             # A turn full of ordinary calls may take three times as long.
             if (spent := clock() - began) > _LONG_TURN * (3 - 2 * turn / _TURN):
                 if self._timed_turns:

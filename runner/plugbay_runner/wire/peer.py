@@ -15,17 +15,14 @@ from typing import Any, Final, Protocol, cast
 from plugbay_runner.eager import start_task
 from plugbay_runner.wire import heap
 from plugbay_runner.wire.codec import (
-    LARGE_BYTES,
     NOTIFICATION,
     REQUEST,
     RESPONSE,
-    Decoder,
     Encoder,
     Message,
     Parts,
     ProtocolError,
 )
-from plugbay_runner.wire.cost import refuse_if_costly
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
 # Unsent bytes at which requests start to wait, unencoded, for the other end to read.
@@ -54,15 +51,16 @@ class Service(Protocol):
 
 
 class Peer(asyncio.Protocol):
-    def __init__(self, service: Service) -> None:
+    """A subclass decodes what arrives, as far as it trusts the other end."""
+
+    def __init__(self, service: Service, encoder: Encoder) -> None:
         self.pending: dict[int, PendingCall] = {}
         self.serving: dict[int, asyncio.Task[None]] = {}
         self.on_settled: Callable[[], None] | None = None
         self.closed = False
         self._service = service
         self._loop = asyncio.get_running_loop()
-        self._encode = Encoder(refuse_if_costly).encode_without_copy
-        self._decoder = Decoder()
+        self._encode = encoder.encode_without_copy
         self._transport: asyncio.Transport
         self.last_id = 0
         self._outbox: list[bytes] = []
@@ -111,30 +109,9 @@ class Peer(asyncio.Protocol):
         self._transport = cast(asyncio.Transport, transport)
         self._transport.set_write_buffer_limits(_HIGH_WATER)
 
-    def data_received(self, data: bytes) -> None:
-        if len(data) > LARGE_BYTES:
-            self._keep_heap()
-        self._receive(data)
-
-    def _receive(self, data: bytes) -> None:
-        decoder = self._decoder
-        try:
-            for message in decoder.feed(data):
-                # What a lone message causes has no others to wait for.
-                self._flush_due |= decoder.has_more
-                kind = message[0]
-                if kind == RESPONSE:
-                    error = message[2]
-                    self._settle(message[1], None if error is None else from_wire(error), message[3])
-                elif kind == REQUEST:
-                    self._begin(message)
-                else:
-                    self._service.notified(message[1], message[2])
-        except ProtocolError as error:
-            self._fault = str(error)
-            self.close()
-        else:
-            self._flush()
+    def _abort(self, error: ProtocolError) -> None:
+        self._fault = str(error)
+        self.close()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.closed = True
@@ -149,9 +126,10 @@ class Peer(asyncio.Protocol):
             self._settle(call_id, _disconnected())
 
     def _begin(self, request: Message) -> asyncio.Task[None]:
-        task = start_task(self._answer(request[1], request[2], request[3]), loop=self._loop)
+        _, call_id, method, params = request
+        task = start_task(self._answer(call_id, method, params), loop=self._loop)
         if not task.done():
-            self.serving[request[1]] = task
+            self.serving[call_id] = task
         return task
 
     async def _answer(self, call_id: int, method: str, params: list[Any]) -> None:

@@ -12,6 +12,9 @@ Result_co = TypeVar("Result_co", covariant=True)
 RpcCallFn: TypeAlias = Callable[[str, dict[str, Any], int | None], Awaitable[Any]]
 """Sends (capability name, raw arguments, deadline in ms or None) and gives the raw answer."""
 
+_RAW_DEADLINES = ("rpc_timeout_ms", "_timeout_ms")
+_DEADLINES = frozenset(("timeout_ms", *_RAW_DEADLINES))
+
 
 class Proxy:
     """A group of capabilities, such as `ctx.send`."""
@@ -30,7 +33,7 @@ class Method(Protocol[P, Result_co]):
 
 def take_deadline(args: Json, timeout_ms: Any) -> int | None:
     """Remove the raw deadline arguments and return the deadline that applies, in milliseconds."""
-    for name in ("rpc_timeout_ms", "_timeout_ms"):
+    for name in _RAW_DEADLINES:
         raw = args.pop(name, None)
         if timeout_ms is None:
             timeout_ms = raw
@@ -53,7 +56,7 @@ def method(declaration: Callable[P, Unwraps[Result_co]], **presets: Any) -> Meth
     async def call(self: Proxy, /, *args: Any, **kwargs: Any) -> Any:
         raw = presets | bind(args, kwargs) if presets else bind(args, kwargs)
         prepare(raw)
-        deadline = take_deadline(raw, raw.pop("timeout_ms", None))
+        deadline = None if _DEADLINES.isdisjoint(raw) else take_deadline(raw, raw.pop("timeout_ms", None))
         return unwrap(await self._rpc_call(name, raw, deadline), raw)
 
     call.__name__ = call.__qualname__ = name

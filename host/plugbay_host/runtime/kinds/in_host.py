@@ -14,7 +14,7 @@ from plugbay_host.runtime.generation import Phase
 from plugbay_host.runtime.kinds.start import Start
 from plugbay_host.runtime.launchers import Process
 from plugbay_runner.start import Descriptors
-from plugbay_runner.wire import PROTOCOL_VERSION, Peer
+from plugbay_runner.wire import PROTOCOL_VERSION, Peer, TrustingPeer
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
 Declaration = dict[str, Any]
@@ -141,7 +141,7 @@ class InHostRunner:
     # As a launch, and as the process that it starts
 
     async def launch(self, descriptors: Descriptors) -> Process:
-        self._peer = peer = Peer(self)
+        self._peer = peer = TrustingPeer(self)
         wire = socket.socket(fileno=os.dup(descriptors.wire))
         await asyncio.get_running_loop().create_unix_connection(lambda: peer, sock=wire)
         return self

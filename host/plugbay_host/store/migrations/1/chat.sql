@@ -59,8 +59,8 @@ CREATE TABLE media (
 
 CREATE TABLE inbox (
     id INTEGER PRIMARY KEY,
-    key BLOB NOT NULL,
+    key TEXT NOT NULL,
     accepted REAL NOT NULL,
     begun INTEGER NOT NULL,
-    message TEXT  -- JSON; NULL once it is in history or dropped
+    message BLOB  -- MessagePack, as the only item of a list; NULL once it is in history or dropped
 );
