@@ -175,6 +175,29 @@ async def test_every_way_to_send(connect, gateway):
     assert await gateway.ctx("send.text", "hi", "no such chat") is False
 
 
+async def test_a_running_command_is_in_history_once_and_ahead_of_its_replies(plugins, connect, gateway):
+    looks = """
+@Command("look", pattern="^/look$")
+async def look(self, stream_id, **_):
+    seen = await self.ctx.message.get_recent(stream_id)
+    await self.ctx.send.text(seen[-1]["processed_plain_text"], stream_id)
+    return True, "", True
+"""
+    plugins.write("test.look", looks)
+    host = await connect()
+
+    await gateway.say("/echo first")
+    await gateway.replies(1)
+    await gateway.say("/look")
+    assert await gateway.replies(2) == ["first", "/look"]
+    await host.chat.drain()
+    rows = await host.chat.handling.database.read(
+        "SELECT json_extract(message, '$.processed_plain_text'), from_bot FROM messages ORDER BY id"
+    )
+    assert sorted(rows) == [("/echo first", 0), ("/look", 0), ("/look", 1), ("first", 1)]
+    assert rows.index(("/echo first", 0)) < rows.index(("first", 1))
+
+
 async def test_history_and_chats(connect, gateway, unconsumed):
     avatars = """
 @API("adapter.avatar.get", public=True)

@@ -44,6 +44,7 @@ class Database:
         self._queued: list[_Write] = []
         self._deferred: list[_Write] = []
         self._deferred_unread = False
+        self._postponed: list[Callable[[], None]] = []
         self._commits = 0
         self._checkpoint_timer: asyncio.TimerHandle | None = None
         self._checkpoint_due = False
@@ -106,6 +107,15 @@ class Database:
         self._deferred.append(_Write(sql, parameters, None))
         self._deferred_unread = True
 
+    def postpone(self, work: Callable[[], None]) -> None:
+        """Call `work`, which defers statements, at the next `catch_up`. Every read begins with one."""
+        self._postponed.append(work)
+
+    def catch_up(self) -> None:
+        due, self._postponed = self._postponed, []
+        for work in due:
+            work()
+
     def commit_deferred(self) -> None:
         """Commit them now, or at least before any later write."""
         self._queued += self._deferred
@@ -131,6 +141,7 @@ class Database:
 
     async def settle(self) -> None:
         """Commit the deferred statements, so that any connection sees them."""
+        self.catch_up()
         if self._deferred_unread:
             self.commit_deferred()
             if self._lent:

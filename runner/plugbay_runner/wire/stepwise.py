@@ -22,6 +22,8 @@ _TALLIED_BYTES: Final = 4 << 20
 # A neighbour's message takes dozens of loop turns, and waits for a slice in each.
 _SLICE: Final = 4 << 10
 _SKIPPED_SLICE: Final = 64 << 10
+_CONTAINER_EXTRA: Final = CONTAINER - 1
+_WHOLE_ENTRY: Final = MAP_ENTRY + 2
 
 # Yields wherever others should get a turn, and returns whether the message is built.
 _Steps = Generator[None, None, bool]
@@ -118,31 +120,26 @@ class _Tally:
     """msgpack's hooks. They run for every container, so they only count."""
 
     def __init__(self) -> None:
-        self._containers = self._items = self._entries = self._dates = 0
+        # Every value is counted as 1 by what holds it. Its own hook adds the rest.
+        self._cost = 1
 
     def array(self, items: list[Any]) -> list[Any]:
-        self._containers += 1
-        self._items += len(items)
+        self._cost += len(items) + _CONTAINER_EXTRA
         return items
 
     def map(self, entries: dict[Any, Any]) -> dict[Any, Any]:
-        self._containers += 1
-        self._entries += len(entries)
+        self._cost += len(entries) * _WHOLE_ENTRY + _CONTAINER_EXTRA
         return entries
 
     def date(self, code: int, data: bytes) -> Any:
-        self._dates += 1
+        self._cost += DATE - 1
         return extension(code, data)
 
     def cost(self) -> int:
         """Of the containers that are full. Raises ProtocolError past the limit."""
-        values = 1 + self._items + 2 * self._entries
-        cost = (
-            values + (CONTAINER - 1) * self._containers + MAP_ENTRY * self._entries + (DATE - 1) * self._dates
-        )
-        if cost > MAX_COST:
+        if self._cost > MAX_COST:
             raise too_many_values()
-        return cost
+        return self._cost
 
 
 def _map(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
