@@ -1,4 +1,4 @@
-"""Measures Plugbay and MaiBot in turn on one workload, and prints the ratios as a table."""
+"""Measures Plugbay, MaiBot and the floor in turn on one workload, and prints the ratios as a table."""
 
 import argparse
 import json
@@ -8,6 +8,8 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
+from contextlib import suppress
 from operator import itemgetter
 from pathlib import Path
 
@@ -56,6 +58,8 @@ ROWS = [
     ),
 ]
 
+WITH_FLOOR = ("calls", "values")
+
 
 def measure(command, home):
     environment = {**os.environ, "MAIBOT_INSTANCE_DIR": str(home), "TMPDIR": str(home)}
@@ -63,6 +67,10 @@ def measure(command, home):
     if finished.returncode:
         sys.exit(f"{command} failed:\n{finished.stderr.decode(errors='replace')[-4000:]}")
     return json.loads((home / "result.json").read_text())
+
+
+def shown(value, unit):
+    return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"
 
 
 def main():
@@ -87,7 +95,7 @@ def main():
         ),
         "Plugbay": lambda scenario: [sys.executable, side, peers, scenario, options.loop],
     }
-    runs = {(host, scenario): [] for host in commands for scenario in options.only}
+    runs = defaultdict(list)
     with tempfile.TemporaryDirectory(prefix="plugbay-bench-") as scratch:
         for host, command in commands.items():
             Path(scratch, host).mkdir()
@@ -97,17 +105,20 @@ def main():
                 print(f"{repeat}/{options.repeat} {scenario}", file=sys.stderr)
                 for host, command in commands.items():
                     runs[host, scenario].append(measure(command(scenario), Path(scratch, host)))
+                if scenario in WITH_FLOOR:
+                    floor = [sys.executable, side.with_name("floor.py"), peers, scenario]
+                    runs["floor", scenario].append(measure(floor, Path(scratch)))
 
     print(f"{version}, {os.cpu_count()} cores, {options.loop}, medians of {options.repeat}\n")
-    print("| Work | MaiBot | Plugbay | Plugbay is better by |\n|---|--:|--:|--:|")
+    print("| Work | MaiBot | Plugbay | Plugbay is better by | Floor |\n|---|--:|--:|--:|--:|")
     for title, scenario, figure, unit in ROWS:
         if scenario in options.only:
             theirs, ours = (statistics.median(map(figure, runs[host, scenario])) for host in commands)
             ratio = ours / theirs if unit == "calls/s" else theirs / ours if ours else None
-            shown = [
-                f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}" for value in (theirs, ours)
-            ]
-            print(f"| {title} | {' | '.join(shown)} | {f'{ratio:.2f}x' if ratio else ''} |")
+            cells = [title, shown(theirs, unit), shown(ours, unit), f"{ratio:.2f}x" if ratio else "", ""]
+            with suppress(KeyError, statistics.StatisticsError):  # Not every row has a floor.
+                cells[-1] = shown(statistics.median(map(figure, runs["floor", scenario])), unit)
+            print(f"| {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":
