@@ -61,11 +61,43 @@ async def test_every_thought_goes_back_while_tools_are_offered(models, server, t
 
 
 async def test_thoughts_may_come_as_parts_of_the_content(models, server):
-    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "hm"}]}
-    server.reply([thinking, {"type": "text", "text": "Hello"}])
+    server.reply([thinking("hm"), text_part("Hello")])
 
     completion = await models.generate(from_prompt("hi"), task="utils", charged_to="test")
     assert (completion.reasoning, completion.text) == ("hm", "Hello")
+
+
+def thinking(text):
+    return {"type": "thinking", "thinking": [{"type": "text", "text": text}]}
+
+
+def text_part(text):
+    return {"type": "text", "text": text}
+
+
+async def test_a_stream_of_parts_is_read_as_the_whole_answer_is(start, plugins, server):
+    plugins.settings(server.settings("models.mock.stream = true"))
+    generate = partial((await start()).models.generate, from_prompt("hi"), task="utils", charged_to="test")
+    whole = {"content": [thinking("hm, so"), text_part("png it is")]}
+    server.raw(json.dumps({"choices": [{"message": whole}]}))
+    expected = await generate()
+    assert (expected.reasoning, expected.text) == ("hm, so", "png it is")
+
+    for contents in [
+        ["", [thinking("hm,")], [thinking(" so")], "png", " it is"],
+        [[thinking("hm,")], [], None, [thinking(" so"), text_part("png")], [text_part(" it")], " is"],
+        [[text_part("png")], [thinking("hm, so")], [" it is"]],
+    ]:
+        server.stream(*({"content": content} for content in contents))
+        streamed = await generate()
+        assert (streamed.reasoning, streamed.text) == (expected.reasoning, expected.text)
+        assert [item.get("parts") for item in streamed.items] == [
+            item.get("parts") for item in expected.items
+        ]
+
+    server.stream({"content": [{"type": "text", "text": 1}]})
+    with pytest.raises(ModelFailed, match="malformed"):
+        await generate()
 
 
 async def test_thoughts_may_lack_their_opening_tag(models, server):

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from typing import Final
+from typing import Any, Final
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field
@@ -37,7 +37,7 @@ class _CallDelta(BaseModel, defer_build=True):
 
 
 class _Delta(BaseModel, defer_build=True):
-    content: str | None = None
+    content: str | list[Any] | None = None
     reasoning_content: str | None = None
     reasoning: str | None = None
     refusal: str | None = None
@@ -81,12 +81,21 @@ def read_streamed(events: Iterable[object]) -> tuple[Reply, Tokens]:
         raise ModelFailed("its stream ended before the answer did")
     texts = {
         field: "".join(getattr(choice.delta, field) or "" for choice in choices)
-        for field in ("content", "reasoning_content", "reasoning", "refusal")
+        for field in ("reasoning_content", "reasoning", "refusal")
     }
+    content = _joined_content([choice.delta.content for choice in choices if choice.delta.content])
     calls = _joined_calls(call for choice in choices for call in choice.delta.tool_calls or ())
     # Some servers give a running count in every chunk.
     tokens = max((chunk.usage for chunk in chunks), key=lambda usage: usage.total_tokens)
-    return Reply(**texts, tool_calls=calls, finish_reason=endings[0]), tokens
+    return Reply(content=content, **texts, tool_calls=calls, finish_reason=endings[0]), tokens
+
+
+def _joined_content(deltas: list[str | list[Any]]) -> str | list[Any]:
+    """Mistral's reasoning models send lists of parts, and plain text, in one stream."""
+    if all(isinstance(delta, str) for delta in deltas):
+        return "".join(map(str, deltas))
+    pieces = (piece for delta in deltas for piece in ([delta] if isinstance(delta, str) else delta))
+    return [{"type": "text", "text": piece} if isinstance(piece, str) else piece for piece in pieces]
 
 
 def _joined_calls(deltas: Iterable[_CallDelta]) -> list[Json]:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, FiniteFloat
 
 from plugbay_host.models.items import calls_in, output_items
-from plugbay_host.models.parts import parts_of
+from plugbay_host.models.parts import content_of, parts_of
 from plugbay_host.models.requests import Completion, Prompt, Target, Tokens
 from plugbay_host.models.tool_calls import ToolCall, new_call_id, read_call
 
@@ -40,8 +40,8 @@ class Reply(BaseModel, defer_build=True):
 def _split_thoughts(content: Any) -> tuple[str, Any]:
     """Servers that do not parse a reasoning model's output leave its thoughts in the content."""
     match content:
-        case [{"type": "thinking", "thinking": parts}, *rest]:  # Mistral.
-            return "".join(part.get("text", "") for part in parts_of(parts)), rest
+        case list():
+            return _split_parts(content)
         case str() if content.lstrip().startswith("<think>"):
             thoughts, _, said = content.lstrip().removeprefix("<think>").partition("</think>")
             return thoughts, said.lstrip()
@@ -50,6 +50,20 @@ def _split_thoughts(content: Any) -> tuple[str, Any]:
             thoughts, _, said = content.partition("\n</think>\n")
             return thoughts, said.lstrip()
     return "", content
+
+
+def _split_parts(content: list[Any]) -> tuple[str, Any]:
+    """Mistral gives its thoughts as parts. A stream has a part for every few letters, so text is joined."""
+    thoughts, said = [], []
+    for part in content:
+        match part:
+            case {"type": "thinking", "thinking": inner}:
+                thoughts += [each.get("text", "") for each in parts_of(inner)]
+            case _:
+                said.append(part)
+    parts = parts_of(said)
+    is_text = all(part["type"] == "text" for part in parts)
+    return "".join(thoughts), content_of(parts) if is_text else parts
 
 
 def read_calls(raw: Iterable[Any], prompt: Prompt) -> list[ToolCall]:
