@@ -66,6 +66,12 @@ def test_a_chat_in_the_wrong_folder_says_that_it_has_no_plugins(tmp_path):
     assert f"No plugins yet in {tmp_path / 'plugins'}" in chat.stderr
 
 
+@pytest.mark.parametrize("level", ["warning", "info"])
+def test_a_chat_says_once_why_the_agent_has_no_answer(tmp_path, level):
+    chat = plugbay(tmp_path, "run", "--port", "0", "--chat", "--log-level", level, stdin="hello\n")
+    assert chat.stderr.count("No model is configured") == 1
+
+
 def test_a_busy_port_is_named(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]

@@ -80,6 +80,12 @@ class Demand:
         self.candidates.append(intent.as_candidate())
 
 
+def log_failure(error: str, chat_id: str, journey: Journey | None) -> None:
+    """The local operator gets it as their answer, often in the terminal that shows the log."""
+    is_told = journey and journey.is_local and journey.error in (None, error)
+    (log.debug if is_told else log.warning)(error, chat=chat_id)
+
+
 class Conversation:
     def __init__(self, chat: ChatRecord, means: Means) -> None:
         self.chat = chat
@@ -181,6 +187,6 @@ class Conversation:
         if outcome == "step_limit":
             demand.error = f"The agent had no answer after {turn.steps} steps (agent.max_steps)."
         if demand.error:
-            log.warning(demand.error, chat=chat.id)
+            log_failure(demand.error, chat.id, demand.journey)
         ending = {"outcome": outcome, "steps": turn.steps, "replies": turn.replies, "error": demand.error}
         await means.hooks.fire("agent.turn.end", about | ending, chat)

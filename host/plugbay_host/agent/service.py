@@ -7,7 +7,7 @@ import anyio
 
 from plugbay_host.agent.attention import Attention
 from plugbay_host.agent.context import Context, Entry
-from plugbay_host.agent.conversation import Conversation, Demand, Intent
+from plugbay_host.agent.conversation import Conversation, Demand, Intent, log_failure
 from plugbay_host.agent.extensions import Extensions
 from plugbay_host.agent.framing import is_from_bot
 from plugbay_host.agent.places import Places
@@ -73,7 +73,7 @@ class Agent:
             conversation = self._open(message["session_id"])
         except PlugbayError as error:
             journey.error = f"The agent skips a message. {error}"
-            log.warning(journey.error, chat=message["session_id"])
+            log_failure(journey.error, message["session_id"], journey)
             return
         conversation.context.arrive(Entry.of_message(message))
         if trigger := self.attention.trigger(conversation.chat, message):
