@@ -166,3 +166,9 @@ def test_check_lists_components_and_fails_on_an_error(tmp_path):
 
 def test_it_says_its_version(tmp_path):
     assert plugbay(tmp_path, "--version").stdout == f"Plugbay {version('plugbay')}\n"
+
+
+@pytest.mark.parametrize("command", ["", "run", "allow", "token add", "--home . install"])
+def test_help_shows_no_value_for_a_flag(tmp_path, command):
+    shown = plugbay(tmp_path, *command.split(), "--help").stdout
+    assert "--help" in shown and "bool" not in shown.lower()

@@ -6,7 +6,7 @@ import os
 import sys
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Final
+from typing import Annotated, Any, Final
 
 import typer
 
@@ -60,6 +60,16 @@ def app_for(command: str = "") -> typer.Typer:
     return app
 
 
+def _with_bare_flags(command: Any) -> Any:
+    """Typer would show `<bool>` after each flag, as if it took a value."""
+    for parameter in command.get_params(typer.Context(command)):
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    for inner in getattr(command, "commands", {}).values():
+        _with_bare_flags(inner)
+    return command
+
+
 def main() -> None:
     if sys.getfilesystemencoding() == "ascii" and os.environ.get("PYTHONUTF8") != "1":
         # Chinese paths and arguments are mangled by now, and the encoding is fixed when Python starts.
@@ -68,7 +78,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors=errors)
     try:
-        app_for(*sys.argv[1:2])(prog_name="plugbay")
+        _with_bare_flags(typer.main.get_command(app_for(*sys.argv[1:2])))(prog_name="plugbay")
     except (PlugbayError, OSError) as error:
         print_error(str(error))
         sys.exit(1)
