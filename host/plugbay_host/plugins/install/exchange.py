@@ -3,6 +3,7 @@
 The plugin's folder itself stays, and so does all its data: the running version holds files there open, and
 its sandbox knows that very folder. Only shipped files move, each by a rename, and a journal says which.
 Of those, only unedited Python code is ever deleted: any other may be data that came with a used copy.
+No link is ever shipped, so one moves only to make way for code, and is then kept too.
 Every step can be run again, so `recover` just repeats the undoing or the finishing.
 """
 
@@ -21,6 +22,7 @@ from plugbay_host.plugins.config_file import CONFIG_NAME
 from plugbay_host.plugins.discovery import is_code
 from plugbay_host.plugins.install.receipts import Receipt, records_of, replaced_in, save, write_receipt
 from plugbay_host.plugins.install.tree import Digests, InstallError, Tree
+from plugbay_host.plugins.kinds import MARKERS
 from plugbay_host.plugins.manifest import MANIFEST_NAME
 
 # In `plugins/`, because a rename cannot leave its file system. Discovery skips dot folders.
@@ -115,7 +117,9 @@ class Exchange:
         for name in list(self._old.names()):
             if self._old.digest(name) != journal.shipped.get(name, "") and not self._is_code(name):
                 self._give_back(name)
-        saved = self._set_aside([name for name in self._old.names() if not self._is_disposable(name)])
+        saved = self._set_aside(
+            [name for name in self._old.names(with_folders=True) if not self._is_disposable(name)]
+        )
         write_receipt(self._home, journal.receipt)
         if not journal.receipt.files:
             _remove_if_empty(self._live.root)
@@ -136,7 +140,7 @@ class Exchange:
         for name in journal.outgoing:
             if self._old.has(name) and not self._live.has(name) and not self._live.obstacle(name):
                 self._old.move(name, self._live)
-        self._set_aside(list(self._old.names()))
+        self._set_aside(list(self._old.names(with_folders=True)))
         self._end()
 
     def _choose(self, being_written: Collection[str]) -> None:
@@ -151,6 +155,9 @@ class Exchange:
         before = journal.shipped or filter(self._is_code, live.names())
         needed = {str(parent) for name in wanted for parent in Path(name).parents}
         for name in before:
+            # A marker that stayed would decide what kind of plugin the folder is.
+            if live.is_link(name) and name not in MARKERS:
+                continue
             if name not in wanted and live.has(name) and may_go(name):
                 in_the_way = name in needed or any(str(parent) in wanted for parent in Path(name).parents)
                 if self._is_code(name) or in_the_way:
@@ -211,8 +218,10 @@ class Exchange:
     def _set_aside(self, names: list[str]) -> Path | None:
         aside = replaced_in(self._home, self._journal.receipt.id) / self._journal.started
         for name in names:
-            if stat.S_ISREG(self._old.mode(name) or 0):
+            if stat.S_IFMT(self._old.mode(name) or 0) in (stat.S_IFREG, stat.S_IFLNK):
                 (aside / name).parent.mkdir(parents=True, exist_ok=True)
+                # A move that was cut short may have left the link there, and `move` would follow it.
+                (aside / name).unlink(missing_ok=True)
                 shutil.move(self._old.root / name, aside / name)
         return aside if aside.exists() else None
 

@@ -49,10 +49,15 @@ class Tree:
                 return parent
         return None
 
-    def names(self) -> Iterator[str]:
+    def is_link(self, name: str) -> bool:
+        return stat.S_ISLNK(self.mode(name) or 0)
+
+    def names(self, *, with_folders: bool = False) -> Iterator[str]:
+        """A link to a folder counts as a folder, and is not entered."""
         if self.root.is_dir():
-            for top, _, files, _ in os.fwalk(self.root):
-                yield from ((Path(top) / name).relative_to(self.root).as_posix() for name in files)
+            for top, folders, files, _ in os.fwalk(self.root):
+                found = files + folders if with_folders else files
+                yield from ((Path(top) / name).relative_to(self.root).as_posix() for name in found)
 
     def move(self, name: str, to: "Tree") -> None:
         with self._beside(name) as (here, leaf), to._beside(name, create=True) as (there, _):
