@@ -39,6 +39,11 @@ def test_the_live_loop(tmp_path):
             print("/hello", file=dev.stdin, flush=True)
             read_until(dev, "Hello, [!")
 
+            prompts = '"prompts": [{"id": "tone", "trigger": ["hi"], "systemPrompt": "Be kind."}]'
+            edit(folder / "_manifest.json", '"capabilities"', f'{prompts}, "capabilities"')
+            read_until(dev, "Approving the prompt tone")
+            read_until(dev, "#4")
+
             edit(code, "class Greeter(Plugin)", "class Greeter(Plugn)")
             assert "plugin.py:15: NameError" in read_until(dev, "the last good version")
             dev.communicate(timeout=30)

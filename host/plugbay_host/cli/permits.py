@@ -46,6 +46,7 @@ def allow(
         "writes": ["its own folders", *["plugins/data"] * grants["adapter"], *grants["write"]],
         "variables": grants["variables"],
         "capabilities": grants["capabilities"],
+        "instructions": grants["instructions"],
         "privileges": grants["privileges"],
         "waits for approval": permit["waiting"],
         "not enforced here": permit["unenforced"],

@@ -3,16 +3,18 @@
 import asyncio
 import os
 import shlex
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from plugbay_host.errors import PlugbayError
 from plugbay_host.home import Home
+from plugbay_host.plugins.declared.contents import declared_in, instructions_in
 from plugbay_host.plugins.manifest import Manifest
 from plugbay_host.plugins.privileges import approval_command, described
-from plugbay_host.plugins.snapshot import Snapshot
+from plugbay_host.plugins.snapshot import Snapshot, take_snapshot
 from plugbay_host.plugins.system_paths import around, system_policy
 from plugbay_host.store.grants import GrantRecords, Grants
 from plugbay_runner.sandbox import Policy
@@ -27,21 +29,45 @@ class NeedsApproval(PlugbayError):
     """A version declares more than its plugin has been granted."""
 
 
+@dataclass(frozen=True)
+class Request:
+    """What one version declares. Its manifest does not say it all: a skill is a file."""
+
+    manifest: Manifest
+    instructions: Collection[str] = ()
+
+    @classmethod
+    async def of(cls, snapshot: Snapshot) -> "Request":
+        """Raises `ManifestError`."""
+        if not declared_in(snapshot.manifest):
+            return cls(snapshot.manifest)
+        return cls(snapshot.manifest, await asyncio.to_thread(list, instructions_in(snapshot)))
+
+    @classmethod
+    async def in_folder(cls, folder: Path, manifest: Manifest) -> "Request":
+        """Instructions that cannot be read are not asked for. Loading says what is wrong with them."""
+        if declared_in(manifest):
+            with suppress(PlugbayError):
+                snapshot = await asyncio.to_thread(take_snapshot, folder)
+                return cls(manifest, (await cls.of(snapshot)).instructions)
+        return cls(manifest)
+
+
 class Permissions:
     def __init__(self, home: Home, grants: GrantRecords) -> None:
         self.grants = grants
-        # The manifest that was last refused. `approve` grants that, whatever is on disk by then.
-        self.waiting: dict[str, Manifest] = {}
+        # What was last refused. `approve` grants that, whatever is on disk by then.
+        self.waiting: dict[str, Request] = {}
         self._home = home
 
     async def admit(self, snapshot: Snapshot) -> None:
         """Before any of its code runs. A folder seen for the first time gets what it declares."""
-        manifest = snapshot.manifest
+        manifest, request = snapshot.manifest, await Request.of(snapshot)
         grants = self.grants.get(manifest.id)
         if grants.folder != snapshot.folder.name:
-            await self.accept(manifest, snapshot.folder.name)
-        elif more := beyond(manifest, grants):
-            self.waiting[manifest.id] = manifest
+            await self.accept(request, snapshot.folder.name)
+        elif more := beyond(request, grants):
+            self.waiting[manifest.id] = request
             raise NeedsApproval(
                 f"it now asks for more than it was granted: {', '.join(more[:_MAX_NAMED])}"
                 f"{f' and {len(more) - _MAX_NAMED} more' * (len(more) > _MAX_NAMED)}. "
@@ -51,7 +77,7 @@ class Permissions:
     def require_privileges(self, manifest: Manifest) -> None:
         """Unlike the rest, these are not given to a folder for being seen."""
         if lacking := self.lacking_privileges(manifest):
-            self.waiting[manifest.id] = manifest
+            self.waiting[manifest.id] = Request(manifest)
             raise NeedsApproval(
                 f"it asks {'; '.join(described(lacking))}. "
                 f"If you agree, run `{approval_command(manifest.id, lacking)}`"
@@ -60,8 +86,9 @@ class Permissions:
     def lacking_privileges(self, manifest: Manifest) -> list[str]:
         return sorted(manifest.privileges.difference(self.grants.get(manifest.id).privileges))
 
-    async def accept(self, manifest: Manifest, folder: str, privileges: Iterable[str] = ()) -> None:
-        """Grant what the manifest declares. Earlier grants stay, so that a rollback needs no approval."""
+    async def accept(self, request: Request, folder: str, privileges: Iterable[str] = ()) -> None:
+        """Earlier grants stay, so that a rollback needs no approval."""
+        manifest = request.manifest
         if (former := self.grants.folders().get(folder, manifest.id)) != manifest.id:
             await self.release(former)
         grants = self.grants.get(manifest.id)
@@ -72,6 +99,7 @@ class Permissions:
             capabilities=sorted({*had.capabilities, *(manifest.capabilities & CAPABILITIES.keys())}),
             llm_client_types=sorted({*had.llm_client_types, *manifest.llm_client_types}),
             adapter=had.adapter or manifest.is_adapter,
+            instructions=sorted({*had.instructions, *request.instructions}),
             # A version outside a container can edit its folder, and so could take them up again.
             privileges=sorted({*had.privileges, *privileges}) if manifest.privileges else [],
         )
@@ -113,13 +141,15 @@ class Permissions:
         )
 
 
-def beyond(manifest: Manifest, grants: Grants) -> list[str]:
+def beyond(request: Request, grants: Grants) -> list[str]:
+    manifest = request.manifest
     capabilities = (manifest.capabilities & CAPABILITIES.keys()).difference(grants.capabilities)
     providers = manifest.llm_client_types.difference(grants.llm_client_types)
     return [
         *(["to be an adapter"] if manifest.is_adapter and not grants.adapter else []),
         *(f"to be the model provider {name!r}" for name in sorted(providers)),
         *sorted(capabilities),
+        *(f"the {name}" for name in sorted(set(request.instructions).difference(grants.instructions))),
     ]
 
 

@@ -21,6 +21,7 @@ from plugbay_host.plugins.install.receipts import Receipt, read_receipt
 from plugbay_host.plugins.install.staging import Staged, Staging
 from plugbay_host.plugins.install.tree import InstallError
 from plugbay_host.plugins.kinds import manifest_of
+from plugbay_host.plugins.permissions import Request
 from plugbay_host.plugins.privileges import require_named
 from plugbay_host.plugins.snapshot import take_snapshot
 from plugbay_host.plugins.whereabouts import Register
@@ -254,7 +255,8 @@ class Installer:
             manifest = await run_sync(lambda: manifest_of(staged.files, placed_at=folder))
             await run_sync(lambda: change.begin(staged.files, _being_written(serving, folder)))
             # The operator agreed to the staged files, which no plugin can have edited.
-            await permissions.accept(manifest, folder.name, staged.plan.new.privileges)
+            request = Request(manifest, staged.plan.asks.instructions)
+            await permissions.accept(request, folder.name, staged.plan.new.privileges)
             if plugin:
                 plugin.found = (await self._fleet.listing()).get(plugin.id, plugin.found)
             yield change

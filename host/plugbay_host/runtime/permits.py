@@ -15,8 +15,7 @@ from plugbay_host.errors import PlugbayError, ReloadFailed
 from plugbay_host.home import Home
 from plugbay_host.plugins.discovery import Found
 from plugbay_host.plugins.kinds import manifest_of
-from plugbay_host.plugins.manifest import Manifest
-from plugbay_host.plugins.permissions import beyond
+from plugbay_host.plugins.permissions import Request, beyond
 from plugbay_host.plugins.privileges import described, require_named
 from plugbay_host.plugins.snapshot import Snapshot
 from plugbay_host.plugins.system_paths import around
@@ -78,9 +77,10 @@ class Permits:
 
     async def show(self, plugin_id: str) -> Permit:
         found = await self._find(plugin_id)
+        request = await self._request(found)
         grants = self._grants.get(plugin_id)
         gaps = unenforced(Policy(network=grants.network))
-        return Permit(plugin_id, grants, self.waiting(found), gaps, self._privileges(found))
+        return Permit(plugin_id, grants, self._lacking(found, request), gaps, self._privileges(request))
 
     async def allow(self, plugin_id: str, change: Change) -> Permit:
         """Returns once no runner has the earlier rights."""
@@ -97,14 +97,15 @@ class Permits:
     async def approve(self, plugin_id: str, grant: Collection[str] = ()) -> Approval:
         """Grant what the plugin waits for, and load that version. `grant` names its privileges."""
         found = await self._find(plugin_id)
-        approved = self.waiting(found)
+        request = await self._request(found)
+        approved = self._lacking(found, request)
         if not approved:
             raise PlugbayError(f"{plugin_id} is not waiting for approval.")
         if found.new_id:
             await self._change_id(found)
-        elif manifest := self._refused(found):
-            require_named(plugin_id, privileges := self._privileges(found), grant)
-            await self._permissions.accept(manifest, found.folder.name, privileges)
+        elif request:
+            require_named(plugin_id, privileges := self._privileges(request), grant)
+            await self._permissions.accept(request, found.folder.name, privileges)
             if plugin := self._fleet.plugins.get(plugin_id):
                 await plugin.reload()
         return Approval(found.new_id or plugin_id, approved)
@@ -118,7 +119,7 @@ class Permits:
         manifest = await asyncio.to_thread(manifest_of, found.folder)
         if rival := (await self._fleet.listing()).get(manifest.id):
             raise PlugbayError(f"The id {manifest.id!r} belongs to {rival.folder}. Remove that plugin first.")
-        await self._permissions.accept(manifest, found.folder.name)
+        await self._permissions.accept(await Request.in_folder(found.folder, manifest), found.folder.name)
         if found.id in self._fleet.plugins:
             await self._fleet.scan()
             await self._fleet[manifest.id].settled()
@@ -126,20 +127,26 @@ class Permits:
     async def _find(self, plugin_id: str) -> Found:
         return (await self._fleet.listing()).get(plugin_id) or self._fleet[plugin_id].found
 
-    def _refused(self, found: Found) -> Manifest | None:
-        """What the status shows, if it shows a refusal: the plugin may have edited its manifest since."""
-        return self._permissions.waiting.get(found.id, found.manifest)
+    async def _request(self, found: Found) -> Request | None:
+        """What the status shows, if it shows a refusal: the plugin may have edited its folder since."""
+        if refused := self._permissions.waiting.get(found.id):
+            return refused
+        return await Request.in_folder(found.folder, found.manifest) if found.manifest else None
 
     def waiting(self, found: Found) -> list[str]:
+        """Reads no files, so it knows of new instructions only once a load has been refused for them."""
+        listed = Request(found.manifest) if found.manifest else None
+        return self._lacking(found, self._permissions.waiting.get(found.id, listed))
+
+    def _lacking(self, found: Found, request: Request | None) -> list[str]:
         if found.new_id:
             return [f"the id {found.new_id!r}"]
-        grants, manifest = self._grants.get(found.id), self._refused(found)
-        more = beyond(manifest, grants) if manifest and grants.folder else []
-        return [*described(self._privileges(found)), *more]
+        grants = self._grants.get(found.id)
+        more = beyond(request, grants) if request and grants.folder else []
+        return [*described(self._privileges(request)), *more]
 
-    def _privileges(self, found: Found) -> list[str]:
-        manifest = self._refused(found)
-        return self._permissions.lacking_privileges(manifest) if manifest else []
+    def _privileges(self, request: Request | None) -> list[str]:
+        return self._permissions.lacking_privileges(request.manifest) if request else []
 
     async def _restart(self, plugin_id: str) -> None:
         """A sandbox cannot be changed, only replaced."""

@@ -17,6 +17,8 @@ class Grants:
     capabilities: list[str] = field(default_factory=list)
     llm_client_types: list[str] = field(default_factory=list)
     adapter: bool = False
+    # The names of its prompts, personas, skills and context sources. Their wording is free.
+    instructions: list[str] = field(default_factory=list)
     privileges: list[str] = field(default_factory=list)
     # What the operator has added with `plugbay allow`.
     read: list[str] = field(default_factory=list)

@@ -25,3 +25,5 @@ def instructions_in(snapshot: Snapshot) -> Iterator[str]:
         yield from (f"prompt {prompt.id}" for prompt in declared.prompts)
         yield from (f"persona {persona.id}" for persona in declared.personas)
         yield from (f"skill {skill.name}" for skill in skills_of(snapshot, declared))
+        # The other channels need a capability.
+        yield from (f"source {source.id}" for source in declared.sources if "context" in source.channels)

@@ -1,6 +1,7 @@
 """What a version asks for, read from its files without running them."""
 
 import re
+from collections.abc import Iterable
 from itertools import islice
 
 from packaging.requirements import Requirement
@@ -12,6 +13,7 @@ from plugbay_host.plugins.install.receipts import Asks
 from plugbay_host.plugins.kinds import KINDS
 from plugbay_host.plugins.kinds.mcp import MCP
 from plugbay_host.plugins.snapshot import Snapshot
+from plugbay_host.store.grants import Grants
 
 _MAX_HOSTS = 50
 _NETWORK = re.compile(
@@ -25,13 +27,12 @@ _HOST = re.compile(rb"""["'](?:https?|wss?)://((?:[A-Za-z0-9-]{1,63}\.){1,8}[A-Z
 def asks_of(snapshot: Snapshot, needs: Needs) -> Asks:
     """Raises `ManifestError`."""
     manifest = snapshot.manifest
-    providers = [f"model provider {name}" for name in sorted(manifest.llm_client_types)]
     return Asks(
         capabilities=sorted(manifest.capabilities),
         packages=list(needs.packages),
         privileges=sorted(manifest.privileges),
         instructions=list(instructions_in(snapshot)),
-        roles=["adapter", *providers] if manifest.is_adapter else providers,
+        roles=_roles(manifest.is_adapter, manifest.llm_client_types),
         # A program in another language cannot be read for it.
         network=any(KINDS[kind].bulky for kind in manifest.kinds)
         or any(map(_NETWORK.search, snapshot.modules.values())),
@@ -56,6 +57,20 @@ def beyond(asks: Asks, agreed: Asks) -> Asks:
         instructions=sorted(set(asks.instructions) - set(agreed.instructions)),
         roles=sorted(set(asks.roles) - set(agreed.roles)),
     )
+
+
+def as_granted(asks: Asks, grants: Grants) -> Asks:
+    """With the host's record in the place of all that it has one of."""
+    granted = {
+        "capabilities": grants.capabilities,
+        "instructions": grants.instructions,
+        "roles": _roles(grants.adapter, grants.llm_client_types),
+    }
+    return asks.model_copy(update=granted)
+
+
+def _roles(is_adapter: bool, client_types: Iterable[str]) -> list[str]:
+    return ["adapter"] * is_adapter + [f"model provider {name}" for name in sorted(client_types)]
 
 
 def _package(requirement: str) -> tuple[str, frozenset[str]]:

@@ -13,7 +13,7 @@ from plugbay_host.home import Home
 from plugbay_host.plugins.config_file import CONFIG_NAME
 from plugbay_host.plugins.discovery import Found, discover, is_code, is_plugin_folder, is_reserved
 from plugbay_host.plugins.environments import Needs, requirements_of
-from plugbay_host.plugins.install.asks import asks_of, beyond, hosts_named
+from plugbay_host.plugins.install.asks import as_granted, asks_of, beyond, hosts_named
 from plugbay_host.plugins.install.receipts import (
     Asks,
     Origin,
@@ -92,8 +92,8 @@ def make_plan(
     if previous:
         warnings += _data_at_risk(home, previous, digests)
     # Only the store says which privileges were agreed to: a folder that is merely there has none.
-    granted = grants_by_folder(home.database) if installed and asks.privileges else {}
-    privileges = granted.get(folder.name, Grants()).privileges
+    grants = grants_by_folder(home.database).get(folder.name) if installed else None
+    privileges = grants.privileges if grants else []
     plan = Plan(
         token=token,
         id=manifest.id,
@@ -104,7 +104,7 @@ def make_plan(
         hosts=hosts_named(snapshot) if asks.network else [],
         needs_plugins=sorted(manifest.plugin_dependencies),
         replaces=_version(installed, previous) if installed else None,
-        new=beyond(asks, _agreed(installed, previous).model_copy(update={"privileges": privileges})),
+        new=beyond(asks, _agreed(installed, previous, grants).model_copy(update={"privileges": privileges})),
         up_to_date=bool(installed and previous and _is_same(previous, origin, digests, folder)),
         warnings=warnings,
     )
@@ -176,14 +176,15 @@ def _version(installed: Found, previous: Receipt | None) -> str:
     return installed.manifest.version if installed.manifest else previous.version if previous else ""
 
 
-def _agreed(installed: Found | None, previous: Receipt | None) -> Asks:
+def _agreed(installed: Found | None, previous: Receipt | None, grants: Grants | None) -> Asks:
     if installed and previous and previous.origin:
         return previous.asks
-    # The operator put it there by hand, and so agreed to what it asks.
+    # The operator put it there by hand, and so agreed to what it asks, unless it has run: it can edit that.
     with suppress(PlugbayError):
         if installed:
             snapshot = take_snapshot(installed.folder)
-            return asks_of(snapshot, requirements_of(snapshot))
+            asks = asks_of(snapshot, requirements_of(snapshot))
+            return as_granted(asks, grants) if grants else asks
     return Asks()
 
 

@@ -31,7 +31,7 @@ class Asks(BaseModel):
     packages: list[str] = []
     network: bool = False
     privileges: list[str] = []
-    # The prompts, personas and skills with which it would steer the agent.
+    # The prompts, personas, skills and context sources with which it would steer the agent.
     instructions: list[str] = []
     # Being an adapter, or a model provider.
     roles: list[str] = []

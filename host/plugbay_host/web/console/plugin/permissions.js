@@ -55,6 +55,7 @@ export async function permissionsTab({ root, signal, id }) {
       facts([
         ...families.map(([family, names]) => [family, chips(names)]),
         [t("Model providers"), chips(grants.llm_client_types)],
+        [t("Instructions for the agent"), chips(grants.instructions)],
         [t("Gateway"), grants.adapter && t("It may connect a chat platform.")],
       ]),
     );
