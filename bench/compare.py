@@ -9,7 +9,6 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from contextlib import suppress
 from operator import itemgetter
 from pathlib import Path
 
@@ -58,7 +57,7 @@ ROWS = [
     ),
 ]
 
-WITH_FLOOR = ("calls", "values")
+CALLS_WITH_FLOOR = ("Tool round trip, p50", "Capability call", "Plugin-to-plugin API")
 
 
 def measure(command, home):
@@ -105,7 +104,7 @@ def main():
                 print(f"{repeat}/{options.repeat} {scenario}", file=sys.stderr)
                 for host, command in commands.items():
                     runs[host, scenario].append(measure(command(scenario), Path(scratch, host)))
-                if scenario in WITH_FLOOR:
+                if scenario in ("calls", "values"):
                     floor = [sys.executable, side.with_name("floor.py"), peers, scenario]
                     runs["floor", scenario].append(measure(floor, Path(scratch)))
 
@@ -116,7 +115,7 @@ def main():
             theirs, ours = (statistics.median(map(figure, runs[host, scenario])) for host in commands)
             ratio = ours / theirs if unit == "calls/s" else theirs / ours if ours else None
             cells = [title, shown(theirs, unit), shown(ours, unit), f"{ratio:.2f}x" if ratio else "", ""]
-            with suppress(KeyError, statistics.StatisticsError):  # Not every row has a floor.
+            if scenario == "values" or title in CALLS_WITH_FLOOR:
                 cells[-1] = shown(statistics.median(map(figure, runs["floor", scenario])), unit)
             print(f"| {' | '.join(cells)} |")
 

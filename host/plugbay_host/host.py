@@ -32,6 +32,7 @@ from plugbay_host.settings.strays import rules_for_no_plugin
 from plugbay_host.store.database import Database
 from plugbay_host.store.history import Message
 from plugbay_host.store.plugins import PluginRecords
+from plugbay_runner.wire import heap
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
 if TYPE_CHECKING:
@@ -165,6 +166,7 @@ class Host:
         self.home.require_folder()
         stack.enter_context(self.home.lock())
         stack.callback(self.logs.close)
+        stack.callback(heap.restore_collector)
         launcher = self._launcher or await stack.enter_async_context(
             open_launcher(self.settings.runtime.launcher)
         )

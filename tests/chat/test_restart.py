@@ -66,6 +66,29 @@ async def hand_in(self):
     assert sorted(each["message_id"] for each in history) == list("012345")
 
 
+async def test_a_command_that_hangs_is_committed_as_hooks_left_it_though_nobody_looks(
+    plugins, connect, gateway
+):
+    redacts = """
+@HookHandler("chat.receive.before_process")
+async def redact(self, message, **_):
+    message["raw_message"][0]["data"] = "/echo redacted"
+    return {"modified_kwargs": {"message": message}}
+"""
+    plugins.write("test.redact", redacts)
+    plugins.write("test.echo", STUCK)
+    host = await connect()
+
+    with closing(sqlite3.connect(host.home.database)) as database:
+        stored = "SELECT json_extract(message, '$.processed_plain_text'), is_command FROM messages"
+        # The first also defers a row for its new chat, which sets off a commit.
+        for count in (1, 2):
+            await gateway.say("/echo secret")
+            await eventually(lambda count=count: len(database.execute(stored).fetchall()) == count)
+        assert database.execute(stored).fetchall() == [("/echo redacted", 1)] * 2
+    host.fleet["test.echo"].current.kill()
+
+
 async def test_a_message_accepted_during_shutdown_is_answered_by_the_next_run(connect, gateway):
     gateway.write(on_unload=f"await self.ctx.gateway.route_message('wire', {message('/echo late')!r})")
     first = await connect()

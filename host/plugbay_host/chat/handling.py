@@ -240,7 +240,8 @@ class Handling:
         if not outcome.failure:
             return
         journey.error = f"{match.command.full_name} failed: {outcome.failure.message}"
-        log.warning(journey.error, plugin=match.command.plugin_id)
+        # The local operator gets it as their answer, often in the terminal that shows the log.
+        (log.debug if journey.is_local else log.warning)(journey.error, plugin=match.command.plugin_id)
         # After a timeout the handler is still running, and may yet answer.
         if journey.consumed and not journey.is_local and outcome.failure.code is not ErrorCode.E_TIMEOUT:
             await self._tell(chat, FAILURE_NOTICE)

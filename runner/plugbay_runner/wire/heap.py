@@ -8,6 +8,7 @@ message of many values for long-lived, so each would set off a walk through all 
 import ctypes
 import gc
 import math
+import os
 from functools import cache
 from time import monotonic
 from typing import Final
@@ -17,19 +18,21 @@ from plugbay_runner.sharing import release_free_memory
 _QUIET_SECONDS: Final = 1.0
 # M_MMAP_THRESHOLD and M_TRIM_THRESHOLD, at the values that glibc reaches by itself on freeing 32 MiB.
 _THRESHOLDS: Final = {-3: 32 << 20, -1: 64 << 20}
-# Collections of the young generations are not put off, since garbage may hold large messages.
-_FULL_COLLECTIONS_RARER_BY: Final = 10
+# The younger collections between two full ones. They are not put off, since garbage may hold large messages.
+_FULL_COLLECTION_SPACING: Final = 100
 
 _kept_until = math.inf
-# The collector's thresholds before they were raised, and since.
-_collector: tuple[tuple[int, ...], tuple[int, ...]] | None = None
+_usual_spacing: int | None = None
 
 
 def keep() -> float:
     """A large message is passing. Returns when to call `release_if_quiet`."""
-    global _kept_until
+    global _kept_until, _usual_spacing
     _raise_thresholds()
-    _space_full_collections()
+    young, middle, spacing = gc.get_threshold()
+    if spacing < _FULL_COLLECTION_SPACING:
+        _usual_spacing = spacing
+        gc.set_threshold(young, middle, _FULL_COLLECTION_SPACING)
     _kept_until = monotonic() + _QUIET_SECONDS
     return _kept_until
 
@@ -39,24 +42,21 @@ def release_if_quiet() -> float:
     global _kept_until
     if monotonic() >= _kept_until:
         _kept_until = math.inf
-        _restore_collector()
+        restore_collector()
         release_free_memory()
     return _kept_until
 
 
-def _space_full_collections() -> None:
-    global _collector
-    if _collector is None:
-        young, middle, old = usual = gc.get_threshold()
-        gc.set_threshold(young, middle, old * _FULL_COLLECTIONS_RARER_BY)
-        _collector = usual, gc.get_threshold()
+def restore_collector() -> None:
+    """Unless the program has chosen a spacing of its own meanwhile."""
+    global _usual_spacing
+    young, middle, spacing = gc.get_threshold()
+    if _usual_spacing is not None and spacing == _FULL_COLLECTION_SPACING:
+        gc.set_threshold(young, middle, _usual_spacing)
+    _usual_spacing = None
 
 
-def _restore_collector() -> None:
-    global _collector
-    if _collector and gc.get_threshold() == _collector[1]:  # Else the program has chosen its own meanwhile.
-        gc.set_threshold(*_collector[0])
-    _collector = None
+os.register_at_fork(after_in_child=restore_collector)
 
 
 @cache
