@@ -57,7 +57,7 @@ ROWS = [
     ),
 ]
 
-CALLS_WITH_FLOOR = ("Tool round trip, p50", "Capability call", "Plugin-to-plugin API")
+WITH_FLOOR = ("Tool round trip, p50", "Capability call", "Plugin-to-plugin API", "Fan-out to 10 observers")
 
 
 def measure(command, home):
@@ -104,7 +104,7 @@ def main():
                 print(f"{repeat}/{options.repeat} {scenario}", file=sys.stderr)
                 for host, command in commands.items():
                     runs[host, scenario].append(measure(command(scenario), Path(scratch, host)))
-                if scenario in ("calls", "values"):
+                if scenario in ("calls", "hooks", "values"):
                     floor = [sys.executable, side.with_name("floor.py"), peers, scenario]
                     runs["floor", scenario].append(measure(floor, Path(scratch)))
 
@@ -115,7 +115,7 @@ def main():
             theirs, ours = (statistics.median(map(figure, runs[host, scenario])) for host in commands)
             ratio = ours / theirs if unit == "calls/s" else theirs / ours if ours else None
             cells = [title, shown(theirs, unit), shown(ours, unit), f"{ratio:.2f}x" if ratio else "", ""]
-            if scenario == "values" or title in CALLS_WITH_FLOOR:
+            if scenario == "values" or title in WITH_FLOOR:
                 cells[-1] = shown(statistics.median(map(figure, runs["floor", scenario])), unit)
             print(f"| {' | '.join(cells)} |")
 

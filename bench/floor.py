@@ -11,6 +11,7 @@ import os
 import socket
 import sys
 import time
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -27,42 +28,53 @@ pack = msgpack.Packer().pack
 
 
 class End(asyncio.Protocol):
-    """Hands each message to `take`, which at first sends it back."""
+    """Hands each message to `take`. If that is None, it sends the message back."""
+
+    def __init__(self, take):
+        self.take = take or self.send
+        self.unpacker = msgpack.Unpacker()
 
     def connection_made(self, transport):
         self.transport = transport
-        self.unpacker = msgpack.Unpacker()
-        self.take = self.send
 
     def send(self, message):
         self.transport.write(pack(message))
 
     def data_received(self, data):
         self.unpacker.feed(data)
-        self.take(self.unpacker.unpack())
+        for message in self.unpacker:
+            self.take(message)
 
     def connection_lost(self, exc):
         os._exit(0)
 
 
-async def connect(sock):
-    return (await asyncio.get_running_loop().create_unix_connection(End, sock=sock))[1]
+class Observer(End):
+    def send(self, event):
+        super().send(time.monotonic_ns() - event[0])
 
 
-async def serve(sock, child):
-    far = child and await connect(child)
-    near = await connect(sock)
-    if far:
-        near.take, far.take = far.send, near.send
+async def connect(sock, take=None, kind=End):
+    return (await asyncio.get_running_loop().create_unix_connection(lambda: kind(take), sock=sock))[1]
+
+
+async def echo(sock, kind=End):
+    await connect(sock, kind=kind)
     await asyncio.Event().wait()
 
 
-def start_echo(relays=0):
-    """The socket of a child that echoes, behind so many others that pass messages on as the host does."""
+async def relay(target, sock):
+    far = await connect(target)
+    far.take = (await connect(sock, far.send)).send
+    await asyncio.Event().wait()
+
+
+def start(child):
+    """The socket of a new process that runs `child`."""
     ours, theirs = socket.socketpair()
     if os.fork() == 0:
         ours.close()
-        uvloop.run(serve(theirs, start_echo(relays - 1) if relays else None))
+        uvloop.run(child(theirs))
     theirs.close()
     return ours
 
@@ -90,6 +102,17 @@ async def calls(direct, relayed):
     }
 
 
+async def fan_out(socks):
+    delays = {sock: [] for sock in socks}
+    ends = [await connect(sock, delays[sock].append) for sock in socks]
+    for _ in range(300):
+        event = [time.monotonic_ns(), baseline.TEXT]
+        for end in ends:
+            end.send(event)
+        await asyncio.sleep(0.005)
+    return {"fanout_to_10": baseline.percentiles(list(map(max, zip(*delays.values(), strict=False))))}
+
+
 def time_codec(value):
     """Freeing is left out, since one end can do that while the other works."""
     began = time.perf_counter_ns()
@@ -113,4 +136,9 @@ async def report(work):
     os._exit(0)
 
 
-uvloop.run(report(calls(start_echo(), start_echo(1)) if scenario == "calls" else large_values()))
+SCENARIOS = {
+    "calls": lambda: calls(start(echo), start(partial(relay, start(echo)))),
+    "hooks": lambda: fan_out([start(partial(echo, kind=Observer)) for _ in range(10)]),
+    "values": large_values,
+}
+uvloop.run(report(SCENARIOS[scenario]()))
