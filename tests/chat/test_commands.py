@@ -163,6 +163,19 @@ async def test_a_thousand_commands_get_one_reply_each_through_five_reloads(conne
     assert host.status()[gateway.id].pid == gateway_pid
 
 
+async def test_the_local_operator_is_not_also_warned_of_their_failed_command(
+    plugins, connect, gateway, caplog
+):
+    plugins.write("test.fails", '@Command("fail", pattern="^/fail$")\nasync def fail(self, **_): 1 / 0')
+    host = await connect()
+
+    assert "test.fails.fail failed" in (await host.chat.say("/fail")).error
+    assert "test.fails.fail failed" not in caplog.text
+    await gateway.say("/fail")
+    await host.chat.drain()
+    assert "test.fails.fail failed" in caplog.text
+
+
 async def test_conflicts_and_matches_follow_reloads_on_either_side(plugins, start):
     async def winner(text):
         return [reply["processed_plain_text"] for reply in (await host.chat.say(text)).replies]

@@ -191,11 +191,8 @@ async def look(self, stream_id, **_):
     await gateway.say("/look")
     assert await gateway.replies(2) == ["first", "/look"]
     await host.chat.drain()
-    rows = await host.chat.handling.database.read(
-        "SELECT json_extract(message, '$.processed_plain_text'), from_bot FROM messages ORDER BY id"
-    )
-    assert sorted(rows) == [("/echo first", 0), ("/look", 0), ("/look", 1), ("first", 1)]
-    assert rows.index(("/echo first", 0)) < rows.index(("first", 1))
+    history = await gateway.ctx("message.get_recent", GROUP)
+    assert [each["processed_plain_text"] for each in history] == ["/echo first", "first", "/look", "/look"]
 
 
 async def test_history_and_chats(connect, gateway, unconsumed):

@@ -81,7 +81,7 @@ async def redact(self, message, **_):
 
     with closing(sqlite3.connect(host.home.database)) as database:
         stored = "SELECT json_extract(message, '$.processed_plain_text'), is_command FROM messages"
-        # The first also defers a row for its new chat, which sets off a commit.
+        # The first would be committed with the row of its new chat in any case.
         for count in (1, 2):
             await gateway.say("/echo secret")
             await eventually(lambda count=count: len(database.execute(stored).fetchall()) == count)

@@ -116,13 +116,6 @@ async def test_a_route_is_committed_no_later_than_a_message_that_came_by_it(path
             assert other.execute("SELECT * FROM routes").fetchall() == [("qq", "1", "", "acme.gateway")]
 
 
-async def test_postponed_work_that_fails_costs_only_itself(path):
-    async with Database(path) as database:
-        database.postpone(lambda: 1 / 0)
-        database.postpone(lambda: database.defer(ADD, ("kept",)))
-        assert await database.read(COUNT) == [(1,)]
-
-
 async def test_a_query_for_too_much_history_is_refused(path, monkeypatch):
     monkeypatch.setattr(history_module, "MAX_RESULTS", 2)
     async with Database(path) as database:

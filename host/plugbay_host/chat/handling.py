@@ -4,7 +4,6 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from plugbay_host.chat import ids
@@ -23,7 +22,6 @@ from plugbay_host.routing.gateways import SendFailed
 from plugbay_host.runtime.trace import Trace, Traces, host_step, note_stop
 from plugbay_host.settings import Settings
 from plugbay_host.store.chats import ChatRecord, Chats
-from plugbay_host.store.database import Database
 from plugbay_host.store.history import History, Message
 from plugbay_host.store.inbox import Inbox
 from plugbay_host.store.persons import Persons, Sighting
@@ -75,7 +73,6 @@ class Handling:
     access: Access
     text: InboundText
     outbound: Outbound
-    database: Database
     inbox: Inbox
     chats: Chats
     persons: Persons
@@ -204,16 +201,16 @@ class Handling:
                 "message": without_bytes(message),
                 "plugin_config": plugin.config_data or {},
             }
-            # It is in history for whoever looks, and ahead of its replies, but they need not wait for that.
-            self.database.postpone(partial(self._record, journey))
-            result = await generation.invoke(command, kwargs, self.settings.runtime.call_timeout)
+            # It enters history before its own replies.
+            result = await generation.invoke(
+                command, kwargs, self.settings.runtime.call_timeout, meanwhile=lambda: self._record(journey)
+            )
         except CallFailed as error:
             if error.code is ErrorCode.E_UNAVAILABLE and self.catalog.revision != revision:
                 return None
             return _Outcome(False, error.message, True, error)
         finally:
             journey.awaits = None
-            self.database.catch_up()
         match result:
             case [success, response, consumes, *_]:
                 return _Outcome(bool(success), _as_text(response), bool(consumes))

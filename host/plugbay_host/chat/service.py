@@ -99,7 +99,6 @@ class Chat:
             access=access,
             text=InboundText(self.history, self.persons, settings.bot.nickname),
             outbound=self.outbound,
-            database=database,
             inbox=Inbox(database),
             chats=self.chats,
             persons=self.persons,

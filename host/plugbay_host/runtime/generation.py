@@ -253,11 +253,20 @@ class Generation:
     # Calls into the plugin
 
     async def invoke(
-        self, component: Component, kwargs: dict[str, Any], timeout: float, *, secret: str = ""
+        self,
+        component: Component,
+        kwargs: dict[str, Any],
+        timeout: float,
+        *,
+        secret: str = "",
+        meanwhile: Callable[[], object] | None = None,
     ) -> Any:
-        """Run a handler. The component's own timeout, if it declares one, replaces `timeout`."""
+        """Run a handler. The component's own timeout, if it declares one, replaces `timeout`.
+
+        `meanwhile` runs once the call is on its way, and before the host sees anything that it causes.
+        """
         if self.replicas and (replica := self.least_busy(component)) is not self:
-            return await replica.invoke(component, kwargs, timeout, secret=secret)
+            return await replica.invoke(component, kwargs, timeout, secret=secret, meanwhile=meanwhile)
         if len(self._peer.pending) >= self._max_in_flight:
             self.meter.errors += 1
             self.meter.observe(0.0)
@@ -270,7 +279,10 @@ class Generation:
         started = monotonic()
         try:
             in_host = component.in_host
-            return await (in_host(kwargs) if in_host else self.send("invoke", params, timeout, cause))
+            answer = in_host(kwargs) if in_host else self.send("invoke", params, timeout, cause)
+            if meanwhile:
+                meanwhile()
+            return await answer
         except CallFailed as error:
             self.meter.errors += 1
             failure = await self._explain(error, f"{component.type.lower()} {component.full_name}", timeout)

@@ -43,8 +43,7 @@ class Database:
         self.path = path
         self._queued: list[_Write] = []
         self._deferred: list[_Write] = []
-        self._deferred_unread = self._commit_due = False
-        self._postponed: list[Callable[[], None]] = []
+        self._deferred_unread = False
         self._commits = 0
         self._checkpoint_timer: asyncio.TimerHandle | None = None
         self._checkpoint_due = False
@@ -102,28 +101,13 @@ class Database:
         Deferred statements keep their order, those of one loop turn commit together, and a later
         `read` sees them. A failure is logged.
         """
-        self._commit_soon()
+        if not self._deferred:
+            self._loop.call_later(DEFER_SECONDS, self.commit_deferred)
         self._deferred.append(_Write(sql, parameters, None))
         self._deferred_unread = True
 
-    def postpone(self, work: Callable[[], None]) -> None:
-        """Call `work`, which defers statements, before the next read, and within `DEFER_SECONDS`."""
-        self._commit_soon()
-        self._postponed.append(work)
-
-    def catch_up(self) -> None:
-        """Do the postponed work now."""
-        due, self._postponed = self._postponed, []
-        for work in due:
-            try:
-                work()
-            except Exception:  # Not the fault of whoever is here.
-                log.exception("A write was lost")
-
     def commit_deferred(self) -> None:
         """Commit them now, or at least before any later write."""
-        self.catch_up()
-        self._commit_due = False
         self._queued += self._deferred
         self._deferred = []
         self._flush()
@@ -147,7 +131,6 @@ class Database:
 
     async def settle(self) -> None:
         """Commit the deferred statements, so that any connection sees them."""
-        self.catch_up()
         if self._deferred_unread:
             self.commit_deferred()
             if self._lent:
@@ -201,11 +184,6 @@ class Database:
                 return [convert(row) for row in rows]
         finally:
             self._idle_readers.append(reader)
-
-    def _commit_soon(self) -> None:
-        if not self._commit_due:
-            self._commit_due = True
-            self._loop.call_later(DEFER_SECONDS, self.commit_deferred)
 
     def _request_checkpoint(self) -> None:
         self._checkpoint_timer = None

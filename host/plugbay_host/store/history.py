@@ -53,7 +53,6 @@ class History:
 
     def put(self, message: Message, row: int | None = None) -> int:
         """Add a message, or replace the one in `row`. Returns its row."""
-        self._database.catch_up()  # Earlier messages get the earlier rows.
         row = row or next(self._rows)
         timestamp, encoded = float(message["timestamp"]), _as_json(message)
         self._database.defer(
