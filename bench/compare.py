@@ -57,7 +57,13 @@ ROWS = [
     ),
 ]
 
-WITH_FLOOR = ("Tool round trip, p50", "Capability call", "Plugin-to-plugin API", "Fan-out to 10 observers")
+WITH_FLOOR = (
+    "Tool round trip, p50",
+    "Capability call",
+    "Plugin-to-plugin API",
+    "Fan-out to 10 observers",
+    "Gateway, command, send, gateway",
+)
 
 
 def measure(command, home):
@@ -104,7 +110,7 @@ def main():
                 print(f"{repeat}/{options.repeat} {scenario}", file=sys.stderr)
                 for host, command in commands.items():
                     runs[host, scenario].append(measure(command(scenario), Path(scratch, host)))
-                if scenario in ("calls", "hooks", "values"):
+                if scenario in ("calls", "hooks", "chat", "values"):
                     floor = [sys.executable, side.with_name("floor.py"), peers, scenario]
                     runs["floor", scenario].append(measure(floor, Path(scratch)))
 

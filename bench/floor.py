@@ -1,6 +1,7 @@
 """The least that a scenario's work costs here, with no host at all: `floor.py PEERS SCENARIO`.
 
 A call is MessagePack on socket pairs between uvloop processes, with no routing, check, deadline or sandbox.
+A chat message is such a call through a third process, which first commits it to SQLite.
 An echo of a large value is only msgpack's encoding and decoding, in one process, with the collector off.
 """
 
@@ -9,7 +10,9 @@ import gc
 import json
 import os
 import socket
+import sqlite3
 import sys
+import tempfile
 import time
 from functools import partial
 from importlib import import_module
@@ -33,12 +36,19 @@ class End(asyncio.Protocol):
     def __init__(self, take):
         self.take = take or self.send
         self.unpacker = msgpack.Unpacker()
+        self.loop = asyncio.get_running_loop()
 
     def connection_made(self, transport):
         self.transport = transport
 
     def send(self, message):
         self.transport.write(pack(message))
+
+    def call(self):
+        self.send([0, 1, "call", ["echo", {"data": baseline.TEXT}, None]])
+        answer = self.loop.create_future()
+        self.take = answer.set_result
+        return answer
 
     def data_received(self, data):
         self.unpacker.feed(data)
@@ -69,6 +79,19 @@ async def relay(target, sock):
     await asyncio.Event().wait()
 
 
+async def commit_and_relay(target, sock):
+    database = sqlite3.connect(Path(tempfile.mkdtemp(), "inbox.db"), isolation_level=None)
+    database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; CREATE TABLE inbox (m)")
+    far = await connect(target)
+
+    def accept(message):
+        database.execute("INSERT INTO inbox VALUES (?)", [pack(message)])
+        far.send(message)
+
+    far.take = (await connect(sock, accept)).send
+    await asyncio.Event().wait()
+
+
 def start(child):
     """The socket of a new process that runs `child`."""
     ours, theirs = socket.socketpair()
@@ -80,14 +103,7 @@ def start(child):
 
 
 async def time_calls(sock):
-    end, loop = await connect(sock), asyncio.get_running_loop()
-
-    def call():
-        end.send([0, 1, "call", ["echo", {"data": baseline.TEXT}, None]])
-        answer = loop.create_future()
-        end.take = answer.set_result
-        return answer
-
+    call = (await connect(sock)).call
     # Until it has been busy for a while, the kernel may keep both ends on one core.
     await baseline.timed(baseline.ROUNDS, call)
     return await baseline.timed(baseline.ROUNDS, call)
@@ -100,6 +116,16 @@ async def calls(direct, relayed):
         "capability": there_and_back,
         "plugin_api": await time_calls(relayed),
     }
+
+
+async def chat(sock):
+    gateway, samples = await connect(sock), []
+    for _ in range(220):
+        began = time.perf_counter_ns()
+        await gateway.call()
+        samples.append(time.perf_counter_ns() - began)
+        await asyncio.sleep(0.02)
+    return baseline.percentiles(samples)
 
 
 async def fan_out(socks):
@@ -139,6 +165,7 @@ async def report(work):
 SCENARIOS = {
     "calls": lambda: calls(start(echo), start(partial(relay, start(echo)))),
     "hooks": lambda: fan_out([start(partial(echo, kind=Observer)) for _ in range(10)]),
+    "chat": lambda: chat(start(partial(commit_and_relay, start(echo)))),
     "values": large_values,
 }
 uvloop.run(report(SCENARIOS[scenario]()))
