@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-import floor
+import bare
 import nats
 import uvloop
 
@@ -51,13 +51,13 @@ async def connect(url, login):
 async def respond(url, login, child):
     """The other side of the bare request: the least that nats-py can do, and that with a runner's hop."""
     client = await connect(url, login)
-    _, caller = await asyncio.get_running_loop().create_unix_connection(floor.Caller, sock=child)
+    caller = await bare.connect(child)
 
     async def echo(message):
         await client.publish(message.reply, message.data)
 
     async def relay(message):
-        await client.publish(message.reply, await caller.ask(message.data))
+        await client.publish(message.reply, await caller.call(message.data))
 
     await client.subscribe("bare", cb=echo)
     await client.subscribe("relayed", cb=relay)
@@ -156,7 +156,7 @@ def main():
     parser.add_argument("--respond", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.respond:
-        uvloop.run(respond(*options.respond, floor.start_echo()))
+        uvloop.run(respond(*options.respond, bare.start(bare.echo)))
     with tempfile.TemporaryDirectory() as root, Machines(Path(root)) as machines:
         plugins = Plugins(Path(root, "home"))
         for name in ("near", "one", "two"):

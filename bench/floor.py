@@ -9,7 +9,6 @@ import asyncio
 import gc
 import json
 import os
-import socket
 import sqlite3
 import sys
 import tempfile
@@ -21,56 +20,19 @@ from pathlib import Path
 import msgpack
 import uvloop
 import values
+from bare import End, connect, echo, pack, start
 
 from plugbay_runner.wire import heap
 
 peers, scenario = sys.argv[1:]
 sys.path.insert(0, peers)
 baseline = import_module("maibot_baseline")
-pack = msgpack.Packer().pack
-
-
-class End(asyncio.Protocol):
-    """Hands each message to `take`. If that is None, it sends the message back."""
-
-    def __init__(self, take):
-        self.take = take or self.send
-        self.unpacker = msgpack.Unpacker()
-        self.loop = asyncio.get_running_loop()
-
-    def connection_made(self, transport):
-        self.transport = transport
-
-    def send(self, message):
-        self.transport.write(pack(message))
-
-    def call(self):
-        self.send([0, 1, "call", ["echo", {"data": baseline.TEXT}, None]])
-        answer = self.loop.create_future()
-        self.take = answer.set_result
-        return answer
-
-    def data_received(self, data):
-        self.unpacker.feed(data)
-        for message in self.unpacker:
-            self.take(message)
-
-    def connection_lost(self, exc):
-        os._exit(0)
+REQUEST = [0, 1, "call", ["echo", {"data": baseline.TEXT}, None]]
 
 
 class Observer(End):
     def send(self, event):
         super().send(time.monotonic_ns() - event[0])
-
-
-async def connect(sock, take=None, kind=End):
-    return (await asyncio.get_running_loop().create_unix_connection(lambda: kind(take), sock=sock))[1]
-
-
-async def echo(sock, kind=End):
-    await connect(sock, kind=kind)
-    await asyncio.Event().wait()
 
 
 async def relay(target, sock):
@@ -92,18 +54,8 @@ async def commit_and_relay(target, sock):
     await asyncio.Event().wait()
 
 
-def start(child):
-    """The socket of a new process that runs `child`."""
-    ours, theirs = socket.socketpair()
-    if os.fork() == 0:
-        ours.close()
-        uvloop.run(child(theirs))
-    theirs.close()
-    return ours
-
-
 async def time_calls(sock):
-    call = (await connect(sock)).call
+    call = partial((await connect(sock)).call, REQUEST)
     # Until it has been busy for a while, the kernel may keep both ends on one core.
     await baseline.timed(baseline.ROUNDS, call)
     return await baseline.timed(baseline.ROUNDS, call)
@@ -122,7 +74,7 @@ async def chat(sock):
     gateway, samples = await connect(sock), []
     for _ in range(220):
         began = time.perf_counter_ns()
-        await gateway.call()
+        await gateway.call(REQUEST)
         samples.append(time.perf_counter_ns() - began)
         await asyncio.sleep(0.02)
     return baseline.percentiles(samples)
