@@ -12,7 +12,7 @@ from plugbay_host.agent.context import Context, Entry
 from plugbay_host.agent.framing import frame, is_from_bot
 from plugbay_host.agent.prompts import Scene
 from plugbay_host.agent.turn import Means, Turn
-from plugbay_host.chat.handling import Journey
+from plugbay_host.chat.handling import Journey, log_failure
 from plugbay_host.chat.messages import extras_of, sender_of
 from plugbay_host.chat.origin import Origin
 from plugbay_host.chat.outbound import AGENT_SOURCE
@@ -78,12 +78,6 @@ class Demand:
             raise PlugbayError(f"{MAX_CANDIDATES} triggers are waiting in this chat. Try again later.")
         self.only_operators = False
         self.candidates.append(intent.as_candidate())
-
-
-def log_failure(error: str, chat_id: str, journey: Journey | None) -> None:
-    """The local operator gets it as their answer, often in the terminal that shows the log."""
-    is_told = journey and journey.is_local and journey.error in (None, error)
-    (log.debug if is_told else log.warning)(error, chat=chat_id)
 
 
 class Conversation:
@@ -187,6 +181,6 @@ class Conversation:
         if outcome == "step_limit":
             demand.error = f"The agent had no answer after {turn.steps} steps (agent.max_steps)."
         if demand.error:
-            log_failure(demand.error, chat.id, demand.journey)
+            log_failure(demand.error, demand.journey, chat=chat.id)
         ending = {"outcome": outcome, "steps": turn.steps, "replies": turn.replies, "error": demand.error}
         await means.hooks.fire("agent.turn.end", about | ending, chat)

@@ -7,14 +7,14 @@ import anyio
 
 from plugbay_host.agent.attention import Attention
 from plugbay_host.agent.context import Context, Entry
-from plugbay_host.agent.conversation import Conversation, Demand, Intent, log_failure
+from plugbay_host.agent.conversation import Conversation, Demand, Intent
 from plugbay_host.agent.extensions import Extensions
 from plugbay_host.agent.framing import is_from_bot
 from plugbay_host.agent.places import Places
 from plugbay_host.agent.prompts import Prompts, Scene
 from plugbay_host.agent.replyer import Brief, Replyer
 from plugbay_host.agent.turn import Means
-from plugbay_host.chat.handling import Journey
+from plugbay_host.chat.handling import Journey, log_failure
 from plugbay_host.chat.service import Chat
 from plugbay_host.errors import PlugbayError
 from plugbay_host.logs import get_logger
@@ -73,7 +73,7 @@ class Agent:
             conversation = self._open(message["session_id"])
         except PlugbayError as error:
             journey.error = f"The agent skips a message. {error}"
-            log_failure(journey.error, message["session_id"], journey)
+            log_failure(journey.error, journey, chat=message["session_id"])
             return
         conversation.context.arrive(Entry.of_message(message))
         if trigger := self.attention.trigger(conversation.chat, message):

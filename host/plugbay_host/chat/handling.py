@@ -56,6 +56,12 @@ class Journey:
         return self.replies is not None
 
 
+def log_failure(error: str, journey: Journey | None, **fields: str) -> None:
+    """The local operator gets it as their answer, often in the terminal that shows the log."""
+    is_told = journey and journey.is_local and journey.error in (None, error)
+    (log.debug if is_told else log.warning)(error, **fields)
+
+
 @dataclass(slots=True)
 class _Outcome:
     success: bool
@@ -237,8 +243,7 @@ class Handling:
         if not outcome.failure:
             return
         journey.error = f"{match.command.full_name} failed: {outcome.failure.message}"
-        # The local operator gets it as their answer, often in the terminal that shows the log.
-        (log.debug if journey.is_local else log.warning)(journey.error, plugin=match.command.plugin_id)
+        log_failure(journey.error, journey, plugin=match.command.plugin_id)
         # After a timeout the handler is still running, and may yet answer.
         if journey.consumed and not journey.is_local and outcome.failure.code is not ErrorCode.E_TIMEOUT:
             await self._tell(chat, FAILURE_NOTICE)
