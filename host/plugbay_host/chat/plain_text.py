@@ -16,7 +16,6 @@ MAX_QUOTE = 500
 _INBOUND_MEDIA = {"image": "", "emoji": "[表情包]", "voice": "[语音消息]"}
 _OUTBOUND_MEDIA = {"image": "[图片]", "emoji": "[表情]", "voice": "[语音]"}
 _FILE_LABELS = {"size": "大小", "mime_type": "类型", "url": "链接", "file_id": "文件ID"}
-_LEAD_INS = frozenset({"reply", "at"})
 _VOICE_CAPTION = {"type": "text", "data": "[voice]"}
 
 
@@ -41,8 +40,6 @@ class Wording:
         Quotes are cut out, so that replying to a command does not run it. After a quote or
         an @ of the bot, the rest is offered too, so that `^/command` matches there.
         """
-        if _LEAD_INS.isdisjoint([segment["type"] for segment in self.segments]):
-            return [text]
         pairs = list(zip(self.segments, self.parts, strict=True))
         quotes = [part for segment, part in pairs if segment["type"] == "reply"]
         mentions = [

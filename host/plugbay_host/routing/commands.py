@@ -126,10 +126,9 @@ class Commands:
                 candidate.warn(f"Command {entry.command.name!r} {_unusable(error)}.")
 
     def _candidates(self, texts: Collection[str]) -> list[_Entry]:
-        found: set[_Entry] = set()
-        for key in {text[:length] for text in texts for length in self._lengths}:
-            found.update(self._by_start.get(key, ()))
-        return sorted(found, key=lambda entry: self._positions[entry.command]) if len(found) > 1 else [*found]
+        keys = {text[:length] for text in texts for length in self._lengths}
+        found = {entry for key in keys for entry in self._by_start.get(key, ())}
+        return sorted(found, key=lambda entry: self._positions[entry.command])
 
     async def _groups(self, entry: _Entry, text: str) -> dict[str, str | None] | None:
         try:
