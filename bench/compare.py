@@ -63,7 +63,9 @@ WITH_FLOOR = (
     "Plugin-to-plugin API",
     "Fan-out to 10 observers",
     "Gateway, command, send, gateway",
+    *(title for title, scenario, *_ in ROWS if scenario == "values"),
 )
+FLOOR_SCENARIOS = {scenario for title, scenario, *_ in ROWS if title in WITH_FLOOR}
 
 
 def measure(command, home):
@@ -110,7 +112,7 @@ def main():
                 print(f"{repeat}/{options.repeat} {scenario}", file=sys.stderr)
                 for host, command in commands.items():
                     runs[host, scenario].append(measure(command(scenario), Path(scratch, host)))
-                if scenario in ("calls", "hooks", "chat", "values"):
+                if scenario in FLOOR_SCENARIOS:
                     floor = [sys.executable, side.with_name("floor.py"), peers, scenario]
                     runs["floor", scenario].append(measure(floor, Path(scratch)))
 
@@ -121,7 +123,7 @@ def main():
             theirs, ours = (statistics.median(map(figure, runs[host, scenario])) for host in commands)
             ratio = ours / theirs if unit == "calls/s" else theirs / ours if ours else None
             cells = [title, shown(theirs, unit), shown(ours, unit), f"{ratio:.2f}x" if ratio else "", ""]
-            if scenario == "values" or title in WITH_FLOOR:
+            if title in WITH_FLOOR:
                 cells[-1] = shown(statistics.median(map(figure, runs["floor", scenario])), unit)
             print(f"| {' | '.join(cells)} |")
 
