@@ -1,4 +1,3 @@
-import asyncio
 import sqlite3
 from contextlib import closing, contextmanager
 
@@ -9,6 +8,7 @@ from chat.mock_gateway import GROUP, message
 from kit import eventually, log_text
 from plugbay_host import CallFailed
 from plugbay_host.routing.patterns import Pattern
+from plugbay_host.store.history import Span
 
 EDITS = {
     "hook": """
@@ -94,11 +94,19 @@ async def test_a_database_that_cannot_be_written_refuses_clearly_and_recovers(
     host = await connect()
     await gateway.say("/echo before")
     await gateway.replies(1)
-    await asyncio.sleep(0.05)  # For deferred writes, which nothing announces.
+    await eventually(lambda: host.chat.handling.traces.recent[-1].duration_ms)
+    assert await host.chat.history.count(Span()) == 2
     refused = message("/echo again")
-    with trouble(host), pytest.raises(CallFailed, match="free disk space, and that no other program"):
-        await gateway.receive(refused)
+    with trouble(host):
+        assert await gateway.say("/echo unawares")
+        await gateway.replies(2)
+        assert await host.chat.history.count(Span()) == 2  # A read tries the writes first.
+        with pytest.raises(CallFailed, match="free disk space, and that no other program"):
+            await gateway.receive(refused)
     assert await gateway.receive(refused)
-    assert await gateway.replies(2) == ["before", "again"]
+    await host.chat.drain()
+    assert gateway.texts() == ["before", "unawares", "again"]
+    stored = [each["processed_plain_text"] for each in await host.chat.history.during(Span())]
+    assert sorted(stored) == sorted(start + text for text in gateway.texts() for start in ("", "/echo "))
     with closing(sqlite3.connect(host.home.database)) as database:
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]

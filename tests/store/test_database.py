@@ -4,10 +4,10 @@ from contextlib import closing
 
 import pytest
 
+from kit import eventually
 from plugbay_host.errors import PlugbayError
 from plugbay_host.store import database as database_module
 from plugbay_host.store import history as history_module
-from plugbay_host.store import inbox as inbox_module
 from plugbay_host.store import schema
 from plugbay_host.store.database import Database
 from plugbay_host.store.history import History, Span
@@ -67,25 +67,33 @@ async def test_one_failed_statement_spares_the_rest_of_its_commit(path):
         assert await database.read(COUNT) == [(2,)]
 
 
-async def test_a_lone_write_commits_at_once_and_fails_like_any_other(path):
-    async with Database(path) as database:
-        await database.write_alone(ADD, ["a"])
-        assert database.read_at_start(COUNT) == [(1,)]
-        with pytest.raises(PlugbayError, match="UNIQUE"):
-            await database.write_alone(ADD, ["a"])
-
-
-@pytest.mark.parametrize("write", [Database.write, Database.write_alone])
-async def test_another_programs_lock_delays_writes_but_not_the_loop(path, write):
+async def test_another_programs_lock_delays_writes_but_not_the_loop(path):
     async with Database(path) as database:
         with closing(sqlite3.connect(path, isolation_level=None)) as other:
             other.execute("BEGIN IMMEDIATE")
-            written = asyncio.ensure_future(write(database, ADD, ["a"]))
+            written = database.write(ADD, ["a"])
             assert await database.read(COUNT) == [(0,)]
             assert not written.done()
             other.execute("COMMIT")
             await written
         assert await database.read(COUNT) == [(1,)]
+
+
+async def test_deferred_writes_outlast_a_lock_in_their_order_and_up_to_a_limit(path, monkeypatch):
+    monkeypatch.setattr(database_module, "LOCK_WAIT_MS", 0)
+    monkeypatch.setattr(database_module, "CHECKPOINT_SECONDS", 0.01)
+    async with Database(path) as database:
+        with closing(sqlite3.connect(path, isolation_level=None)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            for name in ("x" * (database_module.MAX_UNWRITTEN_BYTES + 1), "b", "a"):
+                database.defer(ADD, [name])
+                database.commit_deferred()
+                with pytest.raises(PlugbayError, match="locked"):
+                    await database.write(ADD, ["refused"])
+            database.defer("UPDATE cardnames SET person_id = person_id || '!'")
+            other.execute("COMMIT")
+            await eventually(lambda: not database.is_behind)
+        assert await database.read("SELECT person_id FROM cardnames ORDER BY 1") == [("a!",), ("b!",)]
 
 
 async def test_reads_see_deferred_writes_across_checkpoints_that_keep_the_log_short(path, monkeypatch):
@@ -97,21 +105,10 @@ async def test_reads_see_deferred_writes_across_checkpoints_that_keep_the_log_sh
         assert path.with_name("plugbay.db-wal").stat().st_size < 100 * 4096
 
 
-async def test_the_inbox_forgets_finished_messages_but_never_an_unfinished_one(path, monkeypatch):
-    monkeypatch.setattr(inbox_module, "PRUNE_EVERY", 1)
-    async with Database(path) as database:
-        inbox = Inbox(database)
-        await inbox.add("unfinished", {"n": 1}, 0, begun=False)
-        inbox.finish(await inbox.add("finished", {}, 0, begun=True))
-        assert (inbox.has_seen("finished", 299), inbox.has_seen("finished", 301)) == (True, False)
-        await inbox.add("new", {"n": 2}, 301, begun=True)
-        assert await database.read("SELECT key FROM inbox") == [("unfinished",), ("new",)]
-
-
 async def test_a_route_is_committed_no_later_than_a_message_that_came_by_it(path):
     async with Database(path) as database:
         RouteHolders(database).set(Route("qq", "1"), "acme.gateway")
-        await Inbox(database).add("key", {}, 0, begun=True, alone=True)
+        await Inbox(database).add("key", {}, 0, begun=False)
         with closing(sqlite3.connect(path)) as other:
             assert other.execute("SELECT * FROM routes").fetchall() == [("qq", "1", "", "acme.gateway")]
 

@@ -1,7 +1,7 @@
 """Accepting messages, and beginning each at most once.
 
-A message is accepted when its inbox row is committed, and begun when that row says so. A begun
-message is never begun again, even if the host was killed before it reached its command.
+A message is accepted once the inbox would keep it through a kill, and begun when the inbox says so.
+A begun message is never begun again, even if the host was killed before it reached its command.
 """
 
 import asyncio
@@ -120,14 +120,14 @@ class Inbound:
                 ErrorCode.E_UNAVAILABLE, f"{MAX_BACKLOG:,} messages are waiting already. Try again later."
             )
         stored = without_bytes(message)
-        # With room to spare, one commit both accepts and begins it.
+        # With room to spare, one write both accepts and begins it.
         if not (self._has_room() and not self._backlog):
             self._backlog.append((await self._inbox.add(key, stored, now, begun=False), stored))
             self._begin_waiting()
             return True
         self._occupy()
         try:
-            row = await self._inbox.add(key, stored, now, begun=True, alone=self._begun == 1)
+            row = await self._inbox.add(key, stored, now, begun=True)
         except BaseException:
             self._vacate()
             raise

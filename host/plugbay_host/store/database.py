@@ -8,7 +8,7 @@ can block runs in a thread: queries, checkpoints (the only fsyncs), large batche
 import asyncio
 import sqlite3
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -25,6 +25,7 @@ CHECKPOINT_SECONDS = 5.0
 CHECKPOINT_COMMITS = 2000
 LOOP_BATCH_BYTES = 256 * 1024
 LOCK_WAIT_MS = 10_000
+MAX_UNWRITTEN_BYTES = 4 * 1024 * 1024
 READERS = 2
 
 _REFUSALS = (sqlite3.Error, ValueError, OverflowError)
@@ -34,6 +35,7 @@ class _Write(NamedTuple):
     sql: str
     parameters: Sequence[Any]
     committed: asyncio.Future[None] | None
+    on_commit: Callable[[], None] | None = None
 
 
 class Database:
@@ -41,9 +43,14 @@ class Database:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        # What is needed until the last commit.
+        self.after_close = ExitStack()
         self._queued: list[_Write] = []
         self._deferred: list[_Write] = []
         self._deferred_unread = False
+        # Deferred statements that the file would not take. They go first in the next commit.
+        self._unwritten: list[_Write] = []
+        self._is_refusing = False
         self._commits = 0
         self._checkpoint_timer: asyncio.TimerHandle | None = None
         self._checkpoint_due = False
@@ -64,14 +71,21 @@ class Database:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        with anyio.CancelScope(shield=True):
+        with anyio.CancelScope(shield=True), self.after_close:
             self.commit_deferred()
             while self._lent:
                 await asyncio.shield(self._lent)
             self._open = False
+            if self._unwritten:
+                log.error("A write was lost", path=str(self.path), writes=len(self._unwritten))
             if self._checkpoint_timer:
                 self._checkpoint_timer.cancel()
             await anyio.to_thread.run_sync(self._close)
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether a commit made now would have to wait, or may well fail."""
+        return self._is_refusing or self._lent is not None
 
     def write(self, sql: str, parameters: Sequence[Any] = ()) -> asyncio.Future[None]:
         """Queue a statement now. The future is done once it would survive a killed host."""
@@ -83,27 +97,17 @@ class Database:
         self._queued.append(_Write(sql, parameters, committed))
         return committed
 
-    async def write_alone(self, sql: str, parameters: Sequence[Any]) -> None:
-        """As `write`, when no others are expected in this loop turn: it does not wait for them."""
-        is_free = self._open and not (self._queued or self._lent or self._checkpoint_due)
-        if is_free and _size(parameters) <= LOOP_BATCH_BYTES:
-            try:
-                self._writer.execute(sql, parameters)
-            except _REFUSALS:
-                pass  # Nothing was written. The usual way waits out a lock, or says what is wrong.
-            else:
-                return self._count_commit()
-        return await self.write(sql, parameters)
-
-    def defer(self, sql: str, parameters: Sequence[Any] = ()) -> None:
+    def defer(
+        self, sql: str, parameters: Sequence[Any] = (), on_commit: Callable[[], None] | None = None
+    ) -> None:
         """Commit a statement within `DEFER_SECONDS`, off the path of whoever is waiting for a reply.
 
         Deferred statements keep their order, those of one loop turn commit together, and a later
-        `read` sees them. A failure is logged.
+        `read` sees them. While the file is locked or the disk full they are tried again. A loss is logged.
         """
         if not self._deferred:
             self._loop.call_later(DEFER_SECONDS, self.commit_deferred)
-        self._deferred.append(_Write(sql, parameters, None))
+        self._deferred.append(_Write(sql, parameters, None, on_commit))
         self._deferred_unread = True
 
     def commit_deferred(self) -> None:
@@ -130,11 +134,12 @@ class Database:
             raise self._unusable(error) from error
 
     async def settle(self) -> None:
-        """Commit the deferred statements, so that any connection sees them."""
-        if self._deferred_unread:
+        """Commit the deferred statements, so that any connection sees them, if the file takes any."""
+        if self._deferred_unread and not self._is_refusing:
             self.commit_deferred()
             if self._lent:
-                await self.write("SELECT 1")
+                with suppress(PlugbayError):
+                    await self.write("SELECT 1")
             self._deferred_unread = bool(self._deferred or self._lent)
 
     def read_at_start(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
@@ -193,8 +198,8 @@ class Database:
     def _flush(self) -> None:
         if self._lent or not self._open:
             return
-        batch, self._queued = self._queued, []
-        if self._checkpoint_due or sum(_size(write.parameters) for write in batch) > LOOP_BATCH_BYTES:
+        batch, self._unwritten, self._queued = self._unwritten + self._queued, [], []
+        if self._checkpoint_due or _size(batch) > LOOP_BATCH_BYTES:
             self._lend(batch)
         elif batch:
             try:
@@ -210,9 +215,9 @@ class Database:
         errors: dict[int, Exception] = {}
         writer.execute("BEGIN IMMEDIATE")
         try:
-            for position, (sql, parameters, _) in enumerate(batch):
+            for position, write in enumerate(batch):
                 try:
-                    writer.execute(sql, parameters)
+                    writer.execute(write.sql, write.parameters)
                 except _REFUSALS as error:
                     if not writer.in_transaction:
                         raise
@@ -225,13 +230,15 @@ class Database:
     def _lend(self, batch: list[_Write]) -> None:
         checkpoint, self._checkpoint_due = self._checkpoint_due, False
         errors: dict[int, Exception] = {}
+        refusal: sqlite3.Error | None = None
 
         def work() -> None:
+            nonlocal refusal
             self._writer.execute(f"PRAGMA busy_timeout = {LOCK_WAIT_MS}")
             try:
                 errors.update(self._commit(batch))
             except sqlite3.Error as error:
-                errors.update(dict.fromkeys(range(len(batch)), error))
+                refusal = error
             finally:
                 self._writer.execute("PRAGMA busy_timeout = 0")
             if checkpoint:
@@ -242,19 +249,36 @@ class Database:
             self._lent = None
             if error := done.exception():
                 log.warning("The database was not checkpointed", path=str(self.path), error=str(error))
-            if batch:
+            if refusal and batch:
+                self._keep_deferred(batch, refusal)
+            elif batch:
                 self._report(batch, errors)
-            self._flush()
+            if self._queued or self._checkpoint_due:
+                self._flush()
 
         if checkpoint:
             self._commits = 0
         self._lent = self._loop.run_in_executor(None, work)
         self._lent.add_done_callback(take_back)
 
+    def _keep_deferred(self, batch: list[_Write], refusal: sqlite3.Error) -> None:
+        """Fail the writes that somebody waits for. The next checkpoint, at the latest, tries the others."""
+        deferred = [write for write in batch if write.committed is None]
+        # What a damaged file refuses it will refuse again, and with it every later write.
+        may_pass = isinstance(refusal, sqlite3.OperationalError)
+        if may_pass and deferred and _size(deferred) <= MAX_UNWRITTEN_BYTES:
+            if not self._is_refusing:
+                log.warning("Writes are put off", error=str(self._unusable(refusal)))
+            self._unwritten, batch = deferred, [write for write in batch if write.committed is not None]
+        self._report(batch, dict.fromkeys(range(len(batch)), refusal))
+
     def _report(self, batch: list[_Write], errors: dict[int, Exception]) -> None:
+        self._is_refusing = bool(self._unwritten)
         lost = []
-        for position, (_, _, committed) in enumerate(batch):
+        for position, (_, _, committed, on_commit) in enumerate(batch):
             error = errors.get(position)
+            if on_commit and not error:
+                on_commit()
             if committed is None or committed.done():
                 if error:
                     lost.append(error)
@@ -264,9 +288,6 @@ class Database:
                 committed.set_result(None)
         if lost:
             log.error("A write was lost", error=str(self._unusable(lost[0])), writes=len(lost))
-        self._count_commit()
-
-    def _count_commit(self) -> None:
         self._commits += 1
         if self._commits >= CHECKPOINT_COMMITS:
             self._checkpoint_due = True
@@ -291,6 +312,7 @@ def _start_log(writer: sqlite3.Connection) -> None:
     writer.execute(f"PRAGMA user_version = {version}")
 
 
-def _size(parameters: Sequence[Any]) -> int:
-    """Roughly the bytes that a statement writes."""
-    return sum([len(value) if isinstance(value, (str, bytes)) else 64 for value in parameters])
+def _size(batch: list[_Write]) -> int:
+    """Roughly the bytes that the statements write."""
+    values = [value for write in batch for value in write.parameters]
+    return sum([len(value) if isinstance(value, (str, bytes)) else 64 for value in values])

@@ -62,5 +62,5 @@ CREATE TABLE inbox (
     key TEXT NOT NULL,
     accepted REAL NOT NULL,
     begun INTEGER NOT NULL,
-    message BLOB  -- MessagePack, as the only item of a list; NULL once it is in history or dropped
+    message BLOB  -- MessagePack, as the last item of a list; NULL once it is in history or dropped
 );
