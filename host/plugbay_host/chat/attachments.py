@@ -21,8 +21,10 @@ class Attachments:
 
         What is unchanged from `earlier`, the segments before a hook's edit, is not decoded again.
         """
+        if not (media := media_segments(segments)):
+            return
         kept = {segment["hash"]: segment.get(BYTES) for segment in media_segments(earlier or [])}
-        if new := [s for s in media_segments(segments) if BYTES in s and s[BYTES] != kept.get(s["hash"])]:
+        if new := [s for s in media if BYTES in s and s[BYTES] != kept.get(s["hash"])]:
             await anyio.to_thread.run_sync(self._keep, new)
 
     async def load(self, segments: list[Segment]) -> None:

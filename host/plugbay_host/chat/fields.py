@@ -6,6 +6,7 @@ from typing import Any
 from plugbay_host.errors import PlugbayError
 
 MAX_FREE_FORM_DEPTH = 32
+_NUMBERS = (int, float)
 
 
 class BadMessage(PlugbayError):
@@ -31,7 +32,9 @@ def required_dict(value: object, field: str) -> dict[str, Any]:
 
 def optional_text(value: object) -> str | None:
     """Text or a number as a string; None for the empty string and for anything else."""
-    return (str(value) or None) if type(value) in (str, int, float) else None
+    if type(value) is str:
+        return value or None
+    return str(value) if type(value) in _NUMBERS else None
 
 
 def first_text(source: dict[str, Any], *keys: str) -> str | None:

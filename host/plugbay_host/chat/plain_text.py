@@ -40,6 +40,8 @@ class Wording:
         Quotes are cut out, so that replying to a command does not run it. After a quote or
         an @ of the bot, the rest is offered too, so that `^/command` matches there.
         """
+        if not [segment for segment in self.segments if segment["type"] in ("reply", "at")]:
+            return [text]
         pairs = list(zip(self.segments, self.parts, strict=True))
         quotes = [part for segment, part in pairs if segment["type"] == "reply"]
         mentions = [

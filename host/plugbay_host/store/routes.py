@@ -1,9 +1,12 @@
 """Which plugin serves which bot account. It outlasts a restart, when no gateway has connected yet."""
 
 from collections.abc import ItemsView
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from plugbay_host.store.database import Database
+
+# Equal to the `Route` of the same values, and much quicker to make.
+RouteKey = tuple[str, str | None, str | None]
 
 
 class Route(NamedTuple):
@@ -16,10 +19,10 @@ class Route(NamedTuple):
     def __str__(self) -> str:
         return ":".join(filter(None, self))
 
-    def fallbacks(self) -> tuple["Route", ...]:
+    def fallbacks(self) -> tuple[RouteKey, ...]:
         """The gateway routes that serve this one, most specific first."""
         platform, account_id, scope = self
-        return self, Route(platform, account_id), Route(platform, None, scope), Route(platform)
+        return self, (platform, account_id, None), (platform, None, scope), (platform, None, None)
 
 
 class RouteHolders:
@@ -30,8 +33,8 @@ class RouteHolders:
             for platform, account_id, scope, plugin_id in database.read_at_start("SELECT * FROM routes")
         }
 
-    def get(self, route: Route) -> str | None:
-        return self._holders.get(route)
+    def get(self, route: RouteKey) -> str | None:
+        return self._holders.get(cast(Route, route))
 
     def items(self) -> ItemsView[Route, str]:
         return self._holders.items()
