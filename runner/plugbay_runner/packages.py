@@ -16,6 +16,7 @@ from types import ModuleType
 RUNNER_LIBRARIES = (
     "annotated_types",
     "msgpack",
+    "ormsgpack",
     "pydantic",
     "pydantic_core",
     "typing_extensions",
@@ -23,7 +24,7 @@ RUNNER_LIBRARIES = (
     "uvloop",
 )
 # The versions that a plugin may choose instead of the host's.
-RUNNER_REQUIREMENTS = ("msgpack>=1.0,<2", "pydantic>=2.7,<3", "uvloop>=0.19")
+RUNNER_REQUIREMENTS = ("msgpack>=1.0,<2", "ormsgpack>=1.9.1,<2", "pydantic>=2.7,<3", "uvloop>=0.19")
 
 _STANDARD_LIBRARY = Path(os.__file__).parent
 

@@ -1,7 +1,8 @@
 import dataclasses
 import enum
 from collections import OrderedDict
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
+from uuid import UUID
 
 import msgpack
 import pytest
@@ -107,7 +108,29 @@ def test_python_values_arrive_in_their_plain_form():
     assert round_trip(sent) == [[1, 2], "red", {"when": now.date()}, {"x": 1}, {"a": now}, "?"]
 
 
-@pytest.mark.parametrize("value", [{(1, 2): 3}, object(), 2**64, {1}])
+def test_keys_that_are_not_strings_keep_their_types_and_change_nothing_else():
+    class Colour(enum.StrEnum):
+        RED = "red"
+
+    @dataclasses.dataclass
+    class Point:
+        _x: int
+
+    now = datetime.now(UTC)
+    keys = {1: 1, None: 2, 0.5: 3, b"k": 4, now: 5, now.date(): 6, Colour.RED: 7}
+    others = [(1, 2), Colour.RED, Point(1), OrderedDict(a=now), now.date(), bytearray(b"x")]
+    plain = [[1, 2], "red", {"_x": 1}, {"a": now}, now.date(), b"x"]
+    assert (round_trip(others), round_trip([keys, *others])) == (plain, [keys, *plain])
+
+
+def test_a_value_may_nest_hundreds_deep():
+    value = []
+    for _ in range(400):
+        value = [value]
+    assert round_trip(value) == value
+
+
+@pytest.mark.parametrize("value", [{(1, 2): 3}, object(), 2**64, {1}, UUID(int=1), time(), {time(): 1}])
 def test_what_the_other_end_could_not_decode_is_refused_by_the_sender(value):
     encoder = Encoder()
     with pytest.raises(CallFailed, match="cannot be sent"):
@@ -122,16 +145,6 @@ def test_both_ends_enforce_the_size_limit():
     assert refused.value.details == {"size": MAX_MESSAGE_BYTES + 9, "limit": MAX_MESSAGE_BYTES}
     with pytest.raises(ProtocolError, match="over the limit"):
         list(Decoder().feed(b"\x94\x01\x00\xc0\xc6\x7f\xff\xff\xff" + bytes(MAX_MESSAGE_BYTES)))
-
-
-def test_a_large_message_that_is_not_copied_outlasts_later_ones():
-    encoder, large = Encoder(), [1, 0, None, bytes(20 << 20)]
-    [view] = encoder.encode_without_copy(large)
-    with pytest.raises(CallFailed):
-        encoder.encode_without_copy([*large, {(1, 2): 3}])
-    assert encoder.encode_without_copy([2, "m", []]) == msgpack.packb([2, "m", []])
-    del encoder
-    assert msgpack.unpackb(view) == large
 
 
 @quick

@@ -4,10 +4,12 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from datetime import date, datetime
 from enum import Enum
+from functools import partial
 from itertools import chain, groupby
 from typing import Any, Final
 
 import msgpack
+import ormsgpack
 from pydantic import BaseModel
 
 from plugbay_sdk.errors import CallFailed, ErrorCode
@@ -33,9 +35,16 @@ _APART_ITEMS: Final = 8
 _FIXMAP: Final = 0x80
 _FIXARRAY: Final = 0x90
 _BIN_32: Final = b"\xc6"
+# ormsgpack has forms of its own for these.
+_LEAVE_TO_US: Final = (
+    ormsgpack.OPT_PASSTHROUGH_DATACLASS
+    | ormsgpack.OPT_PASSTHROUGH_DATETIME
+    | ormsgpack.OPT_PASSTHROUGH_SUBCLASS
+    | ormsgpack.OPT_PASSTHROUGH_UUID
+)
 
 Message = list[Any]
-Parts = list[bytes | memoryview]
+Parts = list[bytes]
 DECODING_ERRORS: Final = (ValueError, TypeError, OverflowError, msgpack.UnpackException)
 
 
@@ -48,8 +57,7 @@ class Encoder:
 
     def __init__(self, check_large: Callable[[Parts], None] | None = None) -> None:
         self._check_large = check_large
-        self._packer = self._new_packer()
-        self._converted = self._last_was_large = False
+        self._last_was_large = False
 
     def encode(self, message: Message) -> bytes:
         packed = self.encode_without_copy(message)
@@ -59,8 +67,8 @@ class Encoder:
         """A large message comes in parts, of which the large ones stay where they are."""
         # Looking for large bytes would slow every small message, so only one after a large one pays.
         if self._last_was_large:
-            parts = _joined_where_small(self._pack_apart(message, _APART_DEPTH))
-        elif type(packed := self._pack(message)) is bytes and len(packed) <= LARGE_BYTES:
+            parts = _joined_where_small(_pack_apart(message, _APART_DEPTH))
+        elif len(packed := _pack(message)) <= LARGE_BYTES:
             return packed
         else:
             parts = [packed]
@@ -79,58 +87,44 @@ class Encoder:
             self._check_large(parts)
         return parts
 
-    def _pack_apart(self, value: Any, depth: int) -> Iterator[bytes | memoryview]:
-        opens = depth and type(value) in (list, dict) and len(value) <= _APART_ITEMS
-        if type(value) is bytes and LARGE_BYTES < len(value) <= MAX_MESSAGE_BYTES:
-            yield from (_BIN_32 + len(value).to_bytes(4), value)
-        elif opens and type(value) is list:
-            yield bytes([_FIXARRAY + len(value)])
-            for item in value:
-                yield from self._pack_apart(item, depth - 1)
-        elif opens and all(type(key) is str for key in value):
-            yield bytes([_FIXMAP + len(value)])
-            for item in chain(*value.items()):
-                yield from self._pack_apart(item, depth - 1)
-        else:
-            yield self._pack(value)
 
-    def _pack(self, value: Any) -> bytes | memoryview:
-        self._converted = False
-        packer = self._packer
-        try:
-            packer.reset()
-            try:
-                packer.pack(value)
-            except UnicodeEncodeError:  # Always allowing for lone surrogates would take 70% longer.
-                (packer := self._new_packer("replace")).pack(value)
-            packed = packer.getbuffer()
-            if self._converted:
-                # A tuple used as a key packs as an array, which no dict can hold.
-                msgpack.unpackb(packed, strict_map_key=False)
-        except Exception as error:
-            self._packer = self._new_packer()
-            raise CallFailed(
-                ErrorCode.E_UNKNOWN,
-                f"The value cannot be sent: {error}. Use None, bool, 64-bit int, float, str, bytes, "
-                "date, datetime, and lists and string-keyed dicts of them.",
-            ) from None
-        if len(packed) <= LARGE_BYTES:
-            return packed.tobytes()
-        self._packer = self._new_packer()
-        # A plugin may bring an older msgpack, whose view would outlive its buffer.
-        return packed if msgpack.version >= (1, 1) else packed.tobytes()
-
-    def _new_packer(self, unicode_errors: str | None = None) -> msgpack.Packer:
-        return msgpack.Packer(
-            default=self._convert, autoreset=False, strict_types=True, unicode_errors=unicode_errors
-        )
-
-    def _convert(self, value: object) -> object:
-        self._converted = True
-        return _plain(value)
+def _pack(value: Any) -> bytes:
+    """ormsgpack is several times quicker, but wants keys that are strings. msgpack takes the rest."""
+    try:
+        return ormsgpack.packb(value, _plain, _LEAVE_TO_US)
+    except ormsgpack.MsgpackEncodeError:
+        pass
+    try:
+        convert = partial(_plain, ext=msgpack.ExtType)
+        packed = msgpack.packb(value, default=convert, strict_types=True, unicode_errors="replace")
+        # A tuple used as a key packs as an array, which no dict can hold.
+        msgpack.unpackb(packed, strict_map_key=False)
+    except Exception as error:
+        raise CallFailed(
+            ErrorCode.E_UNKNOWN,
+            f"The value cannot be sent: {error}. Use None, bool, 64-bit int, float, str, bytes, "
+            "date, datetime, and lists and string-keyed dicts of them.",
+        ) from None
+    return packed
 
 
-def _joined_where_small(parts: Iterator[bytes | memoryview]) -> Parts:
+def _pack_apart(value: Any, depth: int) -> Iterator[bytes]:
+    opens = depth and type(value) in (list, dict) and len(value) <= _APART_ITEMS
+    if type(value) is bytes and LARGE_BYTES < len(value) <= MAX_MESSAGE_BYTES:
+        yield from (_BIN_32 + len(value).to_bytes(4), value)
+    elif opens and type(value) is list:
+        yield bytes([_FIXARRAY + len(value)])
+        for item in value:
+            yield from _pack_apart(item, depth - 1)
+    elif opens and all(type(key) is str for key in value):
+        yield bytes([_FIXMAP + len(value)])
+        for item in chain(*value.items()):
+            yield from _pack_apart(item, depth - 1)
+    else:
+        yield _pack(value)
+
+
+def _joined_where_small(parts: Iterator[bytes]) -> Parts:
     joined: Parts = []
     for large, run in groupby(parts, lambda part: len(part) > LARGE_BYTES):
         if large:
@@ -140,16 +134,16 @@ def _joined_where_small(parts: Iterator[bytes | memoryview]) -> Parts:
     return joined
 
 
-def _plain(value: object) -> object:
+def _plain(value: object, ext: Callable[[int, bytes], object] = ormsgpack.Ext) -> object:
     match value:
         case tuple() | list():
             return list(value)
         case Enum():
             return value.value
         case datetime():
-            return msgpack.ExtType(_DATETIME, value.isoformat().encode())
+            return ext(_DATETIME, value.isoformat().encode())
         case date():
-            return msgpack.ExtType(_DATE, value.isoformat().encode())
+            return ext(_DATE, value.isoformat().encode())
         case BaseModel():
             return value.model_dump()
         case Mapping():
