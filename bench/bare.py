@@ -6,8 +6,7 @@ import socket
 
 import msgpack
 import uvloop
-
-pack = msgpack.Packer().pack
+from ormsgpack import packb
 
 
 class End(asyncio.Protocol):
@@ -22,7 +21,7 @@ class End(asyncio.Protocol):
         self.transport = transport
 
     def send(self, message):
-        self.transport.write(pack(message))
+        self.transport.write(packb(message))
 
     def call(self, message):
         self.send(message)

@@ -1,17 +1,15 @@
 """The least that a scenario's work costs here, with no host at all: `floor.py PEERS SCENARIO`.
 
 A call is MessagePack on socket pairs between uvloop processes, with no routing, check, deadline or sandbox.
-A chat message is such a call through a third process, which first commits it to SQLite.
-An echo of a large value is only msgpack's encoding and decoding, in one process, with the collector off.
+A chat message is such a call through a third process, after a pause.
+An echo of a large value is only its encoding and decoding, in one process, with the collector off.
 """
 
 import asyncio
 import gc
 import json
 import os
-import sqlite3
 import sys
-import tempfile
 import time
 from functools import partial
 from importlib import import_module
@@ -20,7 +18,8 @@ from pathlib import Path
 import msgpack
 import uvloop
 import values
-from bare import End, connect, echo, pack, start
+from bare import End, connect, echo, start
+from ormsgpack import packb
 
 from plugbay_runner.wire import heap
 
@@ -38,19 +37,6 @@ class Observer(End):
 async def relay(target, sock):
     far = await connect(target)
     far.take = (await connect(sock, far.send)).send
-    await asyncio.Event().wait()
-
-
-async def commit_and_relay(target, sock):
-    database = sqlite3.connect(Path(tempfile.mkdtemp(), "inbox.db"), isolation_level=None)
-    database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; CREATE TABLE inbox (m)")
-    far = await connect(target)
-
-    def accept(message):
-        database.execute("INSERT INTO inbox VALUES (?)", [pack(message)])
-        far.send(message)
-
-    far.take = (await connect(sock, accept)).send
     await asyncio.Event().wait()
 
 
@@ -94,8 +80,8 @@ async def fan_out(socks):
 def time_codec(value):
     """Freeing is left out, since one end can do that while the other works."""
     began = time.perf_counter_ns()
-    there = msgpack.unpackb(pack(value))
-    back = msgpack.unpackb(pack(there))
+    there = msgpack.unpackb(packb(value))
+    back = msgpack.unpackb(packb(there))
     assert back == value
     return time.perf_counter_ns() - began
 
@@ -117,7 +103,7 @@ async def report(work):
 SCENARIOS = {
     "calls": lambda: calls(start(echo), start(partial(relay, start(echo)))),
     "hooks": lambda: fan_out([start(partial(echo, kind=Observer)) for _ in range(10)]),
-    "chat": lambda: chat(start(partial(commit_and_relay, start(echo)))),
+    "chat": lambda: chat(start(partial(relay, start(echo)))),
     "values": large_values,
 }
 uvloop.run(report(SCENARIOS[scenario]()))
