@@ -123,6 +123,29 @@ def test_keys_that_are_not_strings_keep_their_types_and_change_nothing_else():
     assert (round_trip(others), round_trip([keys, *others])) == (plain, [keys, *plain])
 
 
+@pytest.mark.parametrize("change", [list.clear, list.pop, lambda cache: cache.extend(["more"] * 1000)])
+@pytest.mark.parametrize("kind", [date, enum.Enum])
+def test_a_value_that_changes_while_it_is_encoded_is_refused(change, kind):
+    """A conversion runs Python code, during which another thread can do what `change` does."""
+
+    class Day(date):
+        def isoformat(self):
+            change(cache)
+            return "2027-01-01"
+
+    class Choice(enum.Enum):
+        ONLY = 1
+
+        @property
+        def value(self):
+            change(cache)
+            return [1]
+
+    cache = [Day(2027, 1, 1) if kind is date else Choice.ONLY, *({"n": str(n)} for n in range(100))]
+    with pytest.raises(CallFailed, match="cannot be sent"):
+        round_trip(cache)
+
+
 def test_a_value_may_nest_hundreds_deep():
     value = []
     for _ in range(400):

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from datetime import date, datetime
 from enum import Enum
-from functools import partial
 from itertools import chain, groupby
 from typing import Any, Final
 
@@ -35,10 +34,11 @@ _APART_ITEMS: Final = 8
 _FIXMAP: Final = 0x80
 _FIXARRAY: Final = 0x90
 _BIN_32: Final = b"\xc6"
-# ormsgpack has forms of its own for these.
-_LEAVE_TO_US: Final = (
+# ormsgpack has forms of its own for these, and must refuse them instead.
+_PLAIN_ONLY: Final = (
     ormsgpack.OPT_PASSTHROUGH_DATACLASS
     | ormsgpack.OPT_PASSTHROUGH_DATETIME
+    | ormsgpack.OPT_PASSTHROUGH_ENUM
     | ormsgpack.OPT_PASSTHROUGH_SUBCLASS
     | ormsgpack.OPT_PASSTHROUGH_UUID
 )
@@ -89,16 +89,32 @@ class Encoder:
 
 
 def _pack(value: Any) -> bytes:
-    """ormsgpack is several times quicker, but wants keys that are strings. msgpack takes the rest."""
+    """ormsgpack is several times quicker, for plain values with keys that are strings.
+
+    It gets no `default`: while Python code ran, another thread could free what it is reading.
+    """
     try:
-        return ormsgpack.packb(value, _plain, _LEAVE_TO_US)
+        return ormsgpack.packb(value, None, _PLAIN_ONLY)
     except ormsgpack.MsgpackEncodeError:
-        pass
+        return _pack_converting(value)
+
+
+def _pack_converting(value: Any) -> bytes:
+    converted = False
+
+    def convert(item: object) -> object:
+        nonlocal converted
+        converted = True
+        return _plain(item)
+
     try:
-        convert = partial(_plain, ext=msgpack.ExtType)
-        packed = msgpack.packb(value, default=convert, strict_types=True, unicode_errors="replace")
-        # A tuple used as a key packs as an array, which no dict can hold.
-        msgpack.unpackb(packed, strict_map_key=False)
+        try:
+            packed = msgpack.packb(value, default=convert, strict_types=True)
+        except UnicodeEncodeError:  # Always allowing for lone surrogates would take 70% longer.
+            packed = msgpack.packb(value, default=convert, strict_types=True, unicode_errors="replace")
+        if converted:
+            # A key may have become an array, which no dict can hold, or a thread may have resized a list.
+            msgpack.unpackb(packed, strict_map_key=False)
     except Exception as error:
         raise CallFailed(
             ErrorCode.E_UNKNOWN,
@@ -134,16 +150,16 @@ def _joined_where_small(parts: Iterator[bytes]) -> Parts:
     return joined
 
 
-def _plain(value: object, ext: Callable[[int, bytes], object] = ormsgpack.Ext) -> object:
+def _plain(value: object) -> object:
     match value:
         case tuple() | list():
             return list(value)
         case Enum():
             return value.value
         case datetime():
-            return ext(_DATETIME, value.isoformat().encode())
+            return msgpack.ExtType(_DATETIME, value.isoformat().encode())
         case date():
-            return ext(_DATE, value.isoformat().encode())
+            return msgpack.ExtType(_DATE, value.isoformat().encode())
         case BaseModel():
             return value.model_dump()
         case Mapping():
