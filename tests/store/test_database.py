@@ -85,7 +85,7 @@ async def test_deferred_writes_outlast_a_lock_in_their_order_and_up_to_a_limit(p
     async with Database(path) as database:
         with closing(sqlite3.connect(path, isolation_level=None)) as other:
             other.execute("BEGIN IMMEDIATE")
-            for name in ("x" * (database_module.MAX_UNWRITTEN_BYTES + 1), "b", "a"):
+            for name in ("b", "x" * (database_module.MAX_UNWRITTEN_BYTES + 1), "a"):
                 database.defer(ADD, [name])
                 database.commit_deferred()
                 with pytest.raises(PlugbayError, match="locked"):
@@ -94,6 +94,45 @@ async def test_deferred_writes_outlast_a_lock_in_their_order_and_up_to_a_limit(p
             other.execute("COMMIT")
             await eventually(lambda: not database.is_behind)
         assert await database.read("SELECT person_id FROM cardnames ORDER BY 1") == [("a!",), ("b!",)]
+
+
+async def test_a_read_sees_what_was_put_off_as_soon_as_the_lock_is_gone(path, monkeypatch):
+    monkeypatch.setattr(database_module, "LOCK_WAIT_MS", 0)
+    async with Database(path) as database:
+        with closing(sqlite3.connect(path, isolation_level=None)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            with pytest.raises(PlugbayError, match="locked"):
+                await database.write(ADD, ["refused"])
+            assert database.is_behind
+            database.defer(ADD, ["a"])
+            assert await database.read(COUNT) == [(0,)]
+            with pytest.raises(PlugbayError, match="locked"):
+                await database.write(ADD, ["refused"])
+        assert await database.read(COUNT) == [(1,)]
+
+
+async def test_deferred_writes_stay_together_when_there_is_no_room_for_one(path):
+    async with Database(path) as database:
+        [(pages,)] = await database.read("PRAGMA page_count")
+        database._writer.execute(f"PRAGMA max_page_count = {pages}")
+        database.defer(ADD, ["large" * 2000])
+        database.defer(ADD, ["small"])
+        assert await database.read(COUNT) == [(0,)]
+        database._writer.execute(f"PRAGMA max_page_count = {2 * pages}")
+        assert await database.read(COUNT) == [(2,)]
+
+
+async def test_it_closes_under_a_lock_that_outlasts_the_time_between_checkpoints(path, monkeypatch):
+    monkeypatch.setattr(database_module, "LOCK_WAIT_MS", 50)
+    monkeypatch.setattr(database_module, "CHECKPOINT_SECONDS", 0.01)
+    async with Database(path):
+        pass
+    with closing(sqlite3.connect(path, isolation_level=None)) as other:
+        async with Database(path) as database:
+            await database.write(ADD, ["kept"])
+            other.execute("BEGIN IMMEDIATE")
+            database.defer(ADD, ["lost"])
+        assert other.execute("SELECT person_id FROM cardnames").fetchall() == [("kept",)]
 
 
 async def test_reads_see_deferred_writes_across_checkpoints_that_keep_the_log_short(path, monkeypatch):

@@ -64,12 +64,15 @@ async def test_a_finished_message_leaves_its_key_and_none_of_its_words(path):
         assert not [file for file in path.parent.iterdir() if b"private words" in file.read_bytes()]
 
 
-async def test_a_kill_between_the_commit_and_the_erasing_stores_nothing_twice(path):
+@pytest.mark.parametrize("later", [1, 301])
+async def test_a_kill_between_the_commit_and_the_erasing_stores_nothing_twice(path, monkeypatch, later):
+    monkeypatch.setattr(inbox_module, "PRUNE_EVERY", 2)
     slots = path.with_suffix(".inbox")
     async with Database(path) as database:
         inbox = Inbox(database)
         inbox.finish(await inbox.add("key", SECRET, 0, begun=True))
         unerased = slots.read_bytes()
+        inbox.finish(await inbox.add("prunes in the same commit", {}, later, begun=True))
     slots.write_bytes(unerased)
     async with Database(path) as database:
         assert Inbox(database).take_unfinished() == []
@@ -94,7 +97,7 @@ async def test_a_message_whose_commit_fails_is_there_for_the_next_run(path, monk
     [
         lambda content: content.replace(b"words", bytes(5)),
         lambda content: content[: content.index(b"words")],
-        lambda content: content[:SLOT_BYTES] + b"\xff" * SLOTS * SLOT_BYTES,
+        lambda content: content[:SLOT_BYTES] + b"\xff" * (SLOTS - 1) * SLOT_BYTES,
     ],
 )
 async def test_half_a_record_is_passed_over_and_spares_the_others(path, damage):
@@ -108,6 +111,7 @@ async def test_half_a_record_is_passed_over_and_spares_the_others(path, damage):
         inbox = Inbox(database)
         assert inbox.take_unfinished() == [Unfinished(1, 0, True, {"n": 1})]
         assert not inbox.has_seen("torn", 0)
+    assert not any(slots.read_bytes()[SLOT_BYTES:])
 
 
 async def test_its_file_is_private_and_named_when_it_cannot_be_used(path):
@@ -129,6 +133,7 @@ async def test_it_forgets_finished_messages_but_never_an_unfinished_one(path, mo
         await inbox.add("begun", {"n": 2}, 0, begun=True)
         inbox.finish(await inbox.add("finished", {}, 0, begun=True))
         assert (inbox.has_seen("finished", 299), inbox.has_seen("finished", 301)) == (True, False)
+        await database.settle()
         inbox.finish(await inbox.add("new", {}, 301, begun=True))
         assert await database.read("SELECT key FROM inbox") == [("waiting",), ("new",)]
         async with after_a_kill(path) as (again, _):

@@ -51,6 +51,7 @@ class Database:
         # Deferred statements that the file would not take. They go first in the next commit.
         self._unwritten: list[_Write] = []
         self._is_refusing = False
+        self._is_closing = False
         self._commits = 0
         self._checkpoint_timer: asyncio.TimerHandle | None = None
         self._checkpoint_due = False
@@ -72,9 +73,10 @@ class Database:
 
     async def __aexit__(self, *_: object) -> None:
         with anyio.CancelScope(shield=True), self.after_close:
+            self._is_closing = True
             self.commit_deferred()
             while self._lent:
-                await asyncio.shield(self._lent)
+                await asyncio.wait([self._lent])
             self._open = False
             if self._unwritten:
                 log.error("A write was lost", path=str(self.path), writes=len(self._unwritten))
@@ -102,8 +104,8 @@ class Database:
     ) -> None:
         """Commit a statement within `DEFER_SECONDS`, off the path of whoever is waiting for a reply.
 
-        Deferred statements keep their order, those of one loop turn commit together, and a later
-        `read` sees them. While the file is locked or the disk full they are tried again. A loss is logged.
+        Deferred statements keep their order, and those of one loop turn commit together. A later `read`
+        sees them, unless the file is locked or the disk full. Then they are tried again. A loss is logged.
         """
         if not self._deferred:
             self._loop.call_later(DEFER_SECONDS, self.commit_deferred)
@@ -135,12 +137,12 @@ class Database:
 
     async def settle(self) -> None:
         """Commit the deferred statements, so that any connection sees them, if the file takes any."""
-        if self._deferred_unread and not self._is_refusing:
+        if self._deferred_unread:
             self.commit_deferred()
-            if self._lent:
+            if self._lent and not self._is_refusing:
                 with suppress(PlugbayError):
                     await self.write("SELECT 1")
-            self._deferred_unread = bool(self._deferred or self._lent)
+            self._deferred_unread = bool(self._deferred or self._lent or self._unwritten)
 
     def read_at_start(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         """Query on the calling thread: for the constructors that fill a cache before anything is served."""
@@ -192,13 +194,14 @@ class Database:
 
     def _request_checkpoint(self) -> None:
         self._checkpoint_timer = None
-        self._checkpoint_due = True
-        self._flush()
+        if not self._is_closing:  # Each try would outlast the timer, for as long as a lock is held.
+            self._checkpoint_due = True
+            self._flush()
 
     def _flush(self) -> None:
         if self._lent or not self._open:
             return
-        batch, self._unwritten, self._queued = self._unwritten + self._queued, [], []
+        batch, self._queued = self._unwritten + self._queued, []
         if self._checkpoint_due or _size(batch) > LOOP_BATCH_BYTES:
             self._lend(batch)
         elif batch:
@@ -207,7 +210,7 @@ class Database:
             except sqlite3.Error:  # Mostly another program's lock, which the thread can wait out.
                 self._lend(batch)
             else:
-                self._report(batch, errors)
+                self._committed(batch, errors)
 
     def _commit(self, batch: list[_Write]) -> dict[int, Exception]:
         """Run one transaction. Returns, by position, the statements that failed on their own."""
@@ -219,7 +222,7 @@ class Database:
                 try:
                     writer.execute(write.sql, write.parameters)
                 except _REFUSALS as error:
-                    if not writer.in_transaction:
+                    if not writer.in_transaction or _is(error, "SQLITE_FULL", "SQLITE_IOERR"):
                         raise
                     errors[position] = error
             writer.execute("COMMIT")
@@ -250,9 +253,9 @@ class Database:
             if error := done.exception():
                 log.warning("The database was not checkpointed", path=str(self.path), error=str(error))
             if refusal and batch:
-                self._keep_deferred(batch, refusal)
+                self._refused(batch, refusal)
             elif batch:
-                self._report(batch, errors)
+                self._committed(batch, errors)
             if self._queued or self._checkpoint_due:
                 self._flush()
 
@@ -261,19 +264,26 @@ class Database:
         self._lent = self._loop.run_in_executor(None, work)
         self._lent.add_done_callback(take_back)
 
-    def _keep_deferred(self, batch: list[_Write], refusal: sqlite3.Error) -> None:
+    def _committed(self, batch: list[_Write], errors: dict[int, Exception]) -> None:
+        self._is_refusing, self._unwritten = False, []
+        self._report(batch, errors)
+
+    def _refused(self, batch: list[_Write], refusal: sqlite3.Error) -> None:
         """Fail the writes that somebody waits for. The next checkpoint, at the latest, tries the others."""
         deferred = [write for write in batch if write.committed is None]
-        # What a damaged file refuses it will refuse again, and with it every later write.
-        may_pass = isinstance(refusal, sqlite3.OperationalError)
-        if may_pass and deferred and _size(deferred) <= MAX_UNWRITTEN_BYTES:
-            if not self._is_refusing:
+        if not isinstance(refusal, sqlite3.OperationalError):
+            # What a damaged file refuses it will refuse again, and with it every later write.
+            failed, self._unwritten = batch, []
+        elif _size(deferred) > MAX_UNWRITTEN_BYTES:
+            failed = batch[len(self._unwritten) :]
+        else:
+            if deferred and not self._unwritten:
                 log.warning("Writes are put off", error=str(self._unusable(refusal)))
-            self._unwritten, batch = deferred, [write for write in batch if write.committed is not None]
-        self._report(batch, dict.fromkeys(range(len(batch)), refusal))
+            failed, self._unwritten = [write for write in batch if write.committed is not None], deferred
+        self._is_refusing = True
+        self._report(failed, dict.fromkeys(range(len(failed)), refusal))
 
     def _report(self, batch: list[_Write], errors: dict[int, Exception]) -> None:
-        self._is_refusing = bool(self._unwritten)
         lost = []
         for position, (_, _, committed, on_commit) in enumerate(batch):
             error = errors.get(position)
@@ -295,7 +305,7 @@ class Database:
             self._checkpoint_timer = self._loop.call_later(CHECKPOINT_SECONDS, self._request_checkpoint)
 
     def _unusable(self, error: Exception) -> PlugbayError:
-        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        if _is(error, "SQLITE_CORRUPT", "SQLITE_NOTADB"):
             return PlugbayError(
                 f"{self.path} is damaged ({error}). "
                 "Restore it from a backup, or move it away to start with no history."
@@ -304,6 +314,11 @@ class Database:
             f"{self.path} cannot be used: {error}. "
             "Check its permissions, the free disk space, and that no other program is writing to it."
         )
+
+
+def _is(error: Exception, *codes: str) -> bool:
+    """Whether it has one of these result codes, or an extended form of one."""
+    return getattr(error, "sqlite_errorname", "").startswith(codes)
 
 
 def _start_log(writer: sqlite3.Connection) -> None:

@@ -5,6 +5,7 @@ if it fits one. It leaves the slot when its row is committed, together with its 
 """
 
 import asyncio
+import json
 from collections import OrderedDict
 from functools import partial
 from itertools import count
@@ -20,6 +21,7 @@ MAX_KEYS = 100_000
 PRUNE_EVERY = 256
 
 _INSERT = "INSERT INTO inbox VALUES (?, ?, ?, ?, ?)"
+_PRUNE = "DELETE FROM inbox WHERE id < ? AND message IS NULL AND id NOT IN (SELECT value FROM json_each(?))"
 
 
 class Unfinished(NamedTuple):
@@ -81,10 +83,14 @@ class Inbox:
     def finish(self, row: int) -> None:
         """Call it in the loop turn that puts the message in history, so that both commit together."""
         if row in self._in_slots:
-            slot, key, accepted = self._in_slots.pop(row)
-            self._database.defer(_INSERT, (row, key, accepted, 1, None), partial(self._slots.free, slot))
+            _, key, accepted = self._in_slots[row]
+            self._database.defer(_INSERT, (row, key, accepted, 1, None), partial(self._leave_slot, row))
         else:
             self._database.defer("UPDATE inbox SET message = NULL WHERE id = ?", (row,))
+
+    def _leave_slot(self, row: int) -> None:
+        slot, _, _ = self._in_slots.pop(row)
+        self._slots.free(slot)
 
     def _left_by_earlier_runs(self) -> list[tuple[int, str, float, int, bytes | None]]:
         rows = {each[0]: each for each in self._database.read_at_start("SELECT * FROM inbox")}
@@ -103,4 +109,5 @@ class Inbox:
             if len(self._seen) <= MAX_KEYS and now - accepted < DUPLICATE_SECONDS:
                 break
             self._seen.popitem(last=False)
-        self._database.defer("DELETE FROM inbox WHERE id < ? AND message IS NULL", (oldest_row,))
+        # Until its slot is erased, only its row tells the next run that a message is in history.
+        self._database.defer(_PRUNE, (oldest_row, json.dumps(list(self._in_slots))))

@@ -38,6 +38,10 @@ class Slots:
         starts = range(0, _FILE_BYTES, SLOT_BYTES)
         # The records of an earlier run, by slot. They stay until they are freed.
         self.found = {slot: record for slot in starts if (record := _record_at(content, slot))}
+        for slot in starts:  # Half a record is private words too.
+            end = slot + (_HEADER.size + len(self.found[slot]) if slot in self.found else 0)
+            if content[end : slot + SLOT_BYTES] != (zeros := bytes(slot + SLOT_BYTES - end)):
+                self._map[end : slot + SLOT_BYTES] = zeros
         # The last freed is used first, so that a quiet host keeps to one page.
         self._free = [slot for slot in reversed(starts) if slot not in self.found]
 
