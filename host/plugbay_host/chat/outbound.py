@@ -130,7 +130,7 @@ class Outbound:
         if media_segments(segments):
             await self.checkpoints.attachments.keep(segments)
             await self.checkpoints.attachments.load(segments)
-        if not [segment for segment in segments if segment["data"] or BYTES in segment]:
+        if not any(segment["data"] or BYTES in segment for segment in segments):
             raise SendFailed("The message is empty, or its media are not valid base64.")
         account_id, scope = self._account(chat)
         last = self._last_inbound.get(chat_id)

@@ -40,18 +40,16 @@ class Wording:
         Quotes are cut out, so that replying to a command does not run it. After a quote or
         an @ of the bot, the rest is offered too, so that `^/command` matches there.
         """
-        if not [segment for segment in self.segments if segment["type"] in ("reply", "at")]:
-            return [text]
-        pairs = list(zip(self.segments, self.parts, strict=True))
-        quotes = [part for segment, part in pairs if segment["type"] == "reply"]
-        mentions = [
-            part
-            for segment, part in pairs
-            if segment["type"] == "at" and segment["data"]["target_user_id"] == bot_account
-        ]
+        quotes, mentions = [], []
+        for position, segment in enumerate(self.segments):
+            if segment["type"] == "reply":
+                quotes.append(self.parts[position])
+            elif segment["type"] == "at" and segment["data"]["target_user_id"] == bot_account:
+                mentions.append(self.parts[position])
         if not quotes and not mentions:
             return [text]
         if text == self.text:
+            pairs = zip(self.segments, self.parts, strict=True)
             text = " ".join("" if segment["type"] == "reply" else part for segment, part in pairs)
         else:
             for quote in quotes:

@@ -1,7 +1,6 @@
 """Which plugin serves which bot account. It outlasts a restart, when no gateway has connected yet."""
 
-from collections.abc import ItemsView
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from plugbay_host.store.database import Database
 
@@ -28,16 +27,16 @@ class Route(NamedTuple):
 class RouteHolders:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._holders = {
-            Route(platform, account_id or None, scope or None): plugin_id
+        self._holders: dict[RouteKey, str] = {
+            (platform, account_id or None, scope or None): plugin_id
             for platform, account_id, scope, plugin_id in database.read_at_start("SELECT * FROM routes")
         }
 
     def get(self, route: RouteKey) -> str | None:
-        return self._holders.get(cast(Route, route))
+        return self._holders.get(route)
 
-    def items(self) -> ItemsView[Route, str]:
-        return self._holders.items()
+    def items(self) -> list[tuple[Route, str]]:
+        return [(Route(*route), plugin_id) for route, plugin_id in self._holders.items()]
 
     def purge(self, plugin_id: str) -> None:
         self._holders = {route: holder for route, holder in self._holders.items() if holder != plugin_id}
