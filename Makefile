@@ -33,13 +33,10 @@ lint: $(READY)
 wheel-check:
 	.ci/wheel-check $(PYTHON)
 
-# MaiBot needs Python 3.12, and both sides must run on one version: make bench BENCH_PYTHON=python3.13
-BENCH_PYTHON ?= $(shell for python in python3.12 python3.13 "$$(pyenv root 2>/dev/null)"/versions/3.1[2-9]*/bin/python; \
-	do $$python --version >/dev/null 2>&1 && break; python=python3.12; done; echo $$python)
 PEERS ?= ../shared/peers
 # pip compiles what it installs, MaiBot included, but not an editable checkout.
 bench-plugbay:
-	@test -x .bench/plugbay/bin/pip || $(BENCH_PYTHON) -m venv .bench/plugbay
+	@test -x .bench/plugbay/bin/pip || $(PYTHON) -m venv .bench/plugbay
 	@.bench/plugbay/bin/pip install --quiet --constraint requirements.lock --editable .
 	@.bench/plugbay/bin/python -m compileall -q host runner sdk
 
@@ -48,7 +45,7 @@ bench-scale: bench-plugbay
 
 bench: bench-plugbay
 	@test -f "$(PEERS)/maibot_baseline.py" || { echo "Name the folder of maibot_baseline.py: make bench PEERS=DIR" >&2; exit 2; }
-	@test -x .bench/maibot/bin/pip || $(BENCH_PYTHON) -m venv .bench/maibot
+	@test -x .bench/maibot/bin/pip || $(PYTHON) -m venv .bench/maibot
 	@.bench/maibot/bin/pip install --quiet maibot==1.3.15 maibot-plugin-sdk==2.16.0
 	unshare --map-root-user --net sh -c 'ip link set lo up && \
 		.bench/plugbay/bin/python bench/compare.py $(PEERS) .bench/maibot/bin/python $(BENCH_OPTIONS)'
@@ -57,10 +54,10 @@ bench: bench-plugbay
 bench-wide: $(READY)
 	$(BIN)/python bench/wide.py $(BENCH_OPTIONS)
 
-# Other people's plugins, offline and unprivileged: make corpus CORPUS=DIR [EXPECTED=FILE]. Some need Python 3.12.
+# Other people's plugins, offline and unprivileged: make corpus CORPUS=DIR [EXPECTED=FILE].
 corpus:
 	@test -d "$(CORPUS)" || { echo "Name a folder of plugins: make corpus CORPUS=DIR" >&2; exit 2; }
-	@test -x .bench/corpus/bin/pip || $(BENCH_PYTHON) -m venv .bench/corpus
+	@test -x .bench/corpus/bin/pip || $(PYTHON) -m venv .bench/corpus
 	@.bench/corpus/bin/pip install --quiet --constraint requirements.lock --editable ".[render]" aiohttp pytest
 	@.bench/corpus/bin/python -m compileall -q host runner sdk
 	@PYTHONPATH="$(CURDIR)/tests" .bench/corpus/bin/python corpus/run.py "$(CORPUS)" \
@@ -70,10 +67,10 @@ chaos: $(READY)
 	PYTHONPATH=tests $(BIN)/python -m chaos $(CHAOS_OPTIONS)
 
 lock: $(READY)
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.15 --upgrade --all-extras --no-header --no-annotate \
 		pyproject.toml --output-file requirements.lock
 
-NEW_ENOUGH := import sys; sys.exit(sys.version_info < (3, 11) and "Plugbay needs Python 3.11 or newer. Name one: make PYTHON=python3.13")
+NEW_ENOUGH := import sys; sys.exit(sys.version_info < (3, 15) and "Plugbay needs Python 3.15 or newer. Name one: make PYTHON=python3.15")
 # Standard input is closed to these steps so that `echo /hello | make run` keeps its line.
 $(READY): pyproject.toml requirements.lock
 	@echo "Setting up $(VENV) ..." >&2

@@ -61,7 +61,7 @@ class Host:
         on_unconsumed: Callable[[Message], Awaitable[None]] | None = None,
         cluster: Mapping[str, Any] | None = None,
         launcher: Launcher | None = None,
-        model_client: "Client | None" = None,
+        model_client: Client | None = None,
     ) -> None:
         self.home = Home(Path(home))
         self.settings = load_settings(self.home)

@@ -113,7 +113,7 @@ def _tls() -> ssl.SSLContext:
 
 
 async def _exchange(
-    request: "httpx2.Request", tls: ssl.SSLContext, max_bytes: int, also_allow: Networks
+    request: httpx2.Request, tls: ssl.SSLContext, max_bytes: int, also_allow: Networks
 ) -> Fetched:
     import httpx2
 
@@ -127,7 +127,7 @@ async def _exchange(
             try:
                 response = await transport.handle_async_request(request)
                 break
-            except (httpx2.ConnectError, httpx2.ConnectTimeout):
+            except httpx2.ConnectError, httpx2.ConnectTimeout:
                 if address == addresses[-1]:
                     raise
         # Stacked or stronger codings could unpack one chunk into gigabytes.
@@ -141,7 +141,7 @@ async def _exchange(
         return Fetched(str(url), response.status_code, _end_to_end(response.headers), bytes(body))
 
 
-async def _addresses(url: "httpx2.URL", also_allow: Networks) -> list[str]:
+async def _addresses(url: httpx2.URL, also_allow: Networks) -> list[str]:
     if url.scheme not in ("http", "https") or not url.host:
         raise NotPublic(f"{str(url)[:200]} is not an http or https URL.")
     found = await anyio.getaddrinfo(url.raw_host, None, type=socket.SOCK_STREAM)

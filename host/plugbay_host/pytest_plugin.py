@@ -1,7 +1,5 @@
 """The `bot` fixture. pytest imports this in every project, so it imports nothing until a test asks for it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 

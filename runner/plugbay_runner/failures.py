@@ -1,8 +1,6 @@
 """Turns an exception in plugin code into an error that shows the author's own lines."""
 
 import errno
-import re
-import sys
 import traceback
 from pathlib import Path
 
@@ -11,13 +9,6 @@ from plugbay_sdk.errors import CallFailed, ErrorCode
 
 _RUNNER = str(Path(__file__).parent)
 _MAX_TRACEBACK = 32_000
-# How each version's new syntax shows in an older one: in the error's message, or on its line.
-_NEW_SYNTAX = {
-    (3, 12): r"^f-string(?: expression part cannot|: unmatched|: unterminated|: expecting '}')"
-    r"|^\s*(?:type \w+(?:\[.*\])? =|(?:class|def|async def) \w+\[)",
-    (3, 13): r"^\s*(?:type|class|def|async def) \w+\[[^\]]*=",
-    (3, 14): r"^multiple exception types must be parenthesized|[\s(=]t[\"']",
-}
 
 
 def plugin_failure(error: BaseException, folder: Path, *, importing: bool = False) -> CallFailed:
@@ -29,7 +20,7 @@ def plugin_failure(error: BaseException, folder: Path, *, importing: bool = Fals
     message = str(error)
     if isinstance(error, SyntaxError) and error.filename:
         places.append((error.filename, error.lineno))
-        message = error.msg + _newer_python(error)
+        message = error.msg
     if advice := advice_for(error):
         message = f"{message}. {advice}"
     elif importing and isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
@@ -50,14 +41,3 @@ def plugin_failure(error: BaseException, folder: Path, *, importing: bool = Fals
     if isinstance(error, ModuleNotFoundError):
         details["module"] = error.name or ""
     return CallFailed(ErrorCode.E_PLUGIN_ERROR, message or type(error).__name__, details)
-
-
-def _newer_python(error: SyntaxError) -> str:
-    evidence = f"{error.msg}\n{(error.text or '')[:500]}"
-    for (major, minor), signs in sorted(_NEW_SYNTAX.items(), reverse=True):
-        if sys.version_info < (major, minor) and re.search(signs, evidence, re.MULTILINE):
-            return (
-                f". That looks like syntax that needs Python {major}.{minor}, and this is "
-                f"{sys.version_info.major}.{sys.version_info.minor}. Run Plugbay on a newer Python"
-            )
-    return ""

@@ -3,13 +3,13 @@
 import inspect
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from plugbay_runner.routes import route_arguments
 from plugbay_sdk.collection import is_typed_tool
 from plugbay_sdk.signatures import keywords, tool_arguments
 
-Arguments: TypeAlias = dict[str, Any]
+type Arguments = dict[str, Any]
 
 
 class Handler(NamedTuple):
@@ -19,11 +19,11 @@ class Handler(NamedTuple):
     adapt: Callable[[Arguments], Arguments] | None = None
 
     @classmethod
-    def plain(cls, function: Callable[..., Any]) -> "Handler":
+    def plain(cls, function: Callable[..., Any]) -> Handler:
         return cls(function, inspect.iscoroutinefunction(function))
 
     @classmethod
-    def of(cls, kind: str, name: str, function: Callable[..., Any]) -> "Handler":
+    def of(cls, kind: str, name: str, function: Callable[..., Any]) -> Handler:
         handler = cls.plain(function)
         if kind == "ROUTE":
             return handler._replace(adapt=partial(route_arguments, keywords(function)))

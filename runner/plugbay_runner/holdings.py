@@ -9,14 +9,11 @@ import threading
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from uvloop.loop import TimerHandle  # type: ignore[attr-defined]
 
 from plugbay_runner import system
-
-_P = ParamSpec("_P")
-_R = TypeVar("_R")
 
 _POOL_THREAD = "plugbay-pool"
 _WRITING = os.O_WRONLY | os.O_RDWR
@@ -24,8 +21,8 @@ _NOT_STATE = (".py", ".pyc", "config.toml", "_manifest.json")
 _WRITE_EVENTS = frozenset({"open", "os.rename", "os.remove", "sqlite3.connect"})
 # All that `pass`, `...`, `return None` and a docstring compile to, in a plain or an async function.
 _IDLE_INSTRUCTIONS = frozenset(
-    {"RETURN_GENERATOR", "RESUME", "NOP", "POP_TOP", "LOAD_CONST", "RETURN_VALUE", "RETURN_CONST"}
-    | {"CALL_INTRINSIC_1", "RERAISE"}
+    {"RETURN_GENERATOR", "RESUME", "NOP", "POP_TOP", "LOAD_CONST", "LOAD_COMMON_CONSTANT", "RETURN_VALUE"}
+    | {"LOAD_SMALL_INT", "CALL_INTRINSIC_1", "RERAISE"}
 )
 
 
@@ -36,7 +33,7 @@ class Pool(ThreadPoolExecutor):
         super().__init__(size, _POOL_THREAD)
         self.jobs: set[Future[Any]] = set()
 
-    def submit(self, fn: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> Future[_R]:
+    def submit[**P, R](self, fn: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> Future[R]:
         job = super().submit(fn, *args, **kwargs)
         self.jobs.add(job)
         job.add_done_callback(self.jobs.discard)

@@ -60,7 +60,7 @@ def naming_the_encoding(source: bytes, path: str) -> Iterator[None]:
     """Around a compile. Python blames null bytes for UTF-16, and some string's first byte for GBK."""
     try:
         yield
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         if _is_text(source):
             raise
         raise SyntaxError("this file is not UTF-8 text. Save it as UTF-8", (path, 1, None, None)) from None
@@ -69,7 +69,7 @@ def naming_the_encoding(source: bytes, path: str) -> Iterator[None]:
 def _is_text(source: bytes) -> bool:
     try:
         return "\0" not in importlib.util.decode_source(source)
-    except (SyntaxError, UnicodeDecodeError):
+    except SyntaxError, UnicodeDecodeError:
         return False
 
 
@@ -79,7 +79,7 @@ class _Snapshot:
         self.files = {folder / relative: source for relative, source in sources.items()}
         self.directories = {folder / parent for relative in sources for parent in Path(relative).parents}
 
-    def finder_for(self, entry: str) -> "_DirectoryFinder":
+    def finder_for(self, entry: str) -> _DirectoryFinder:
         directory = Path(entry).absolute()
         if directory not in self.directories:
             raise ImportError("not part of the plugin", path=entry)

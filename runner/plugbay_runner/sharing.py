@@ -2,29 +2,22 @@
 
 import ctypes
 import gc
-import struct
 import sys
-import sysconfig
+from collections.abc import Callable
+from itertools import filterfalse
 from types import CodeType
-from typing import Final
 
-# PEP 683: the interpreter leaves a reference count of this value alone. It has no call that sets it, so
-# this is done only where the object's layout is known.
-_IMMORTAL: Final = 0xFFFF_FFFF
-CAN_IMMORTALIZE: Final = (
-    sys.implementation.name == "cpython"
-    and sys.version_info[:2] in ((3, 12), (3, 13))
-    and sys.getrefcount(None) == _IMMORTAL
-    and not sysconfig.get_config_var("Py_DEBUG")
-    and object.__basicsize__ == struct.calcsize("nP")
-)
+# PEP 683: the interpreter leaves an immortal object's reference count alone. The public call that makes
+# one, `PyUnstable_SetImmortal`, refuses strings and whatever has a second reference.
+_set_immortal = getattr(ctypes.pythonapi, "_Py_SetImmortalUntracked", None)
 _trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # glibc's.
 
 
 def freeze() -> None:
     """Keep all that exists now for good, so that neither collecting nor merely using it copies its page."""
-    if CAN_IMMORTALIZE:
-        _immortalize(gc.get_objects())
+    if _set_immortal:
+        _set_immortal.argtypes, _set_immortal.restype = [ctypes.py_object], None
+        _immortalize(gc.get_objects(), _set_immortal)
     gc.freeze()
     release_free_memory()
 
@@ -34,17 +27,14 @@ def release_free_memory() -> None:
         _trim(0)
 
 
-def _immortalize(reached: list[object]) -> None:
-    # An object starts with its count, and its `id` is its address.
-    memory = (ctypes.c_ssize_t * (sys.maxsize // 8)).from_address(0)
+def _immortalize(reached: list[object], set_immortal: Callable[[object], object]) -> None:
     while reached:
         fresh, unlisted = [], list[object]()
-        for each in reached:
-            if sys.getrefcount(each) < _IMMORTAL:
-                memory[id(each) // 8] = _IMMORTAL
-                fresh.append(each)
-                if type(each) is CodeType:
-                    unlisted += each.co_consts, *each.co_consts, each.co_names, *each.co_varnames
-                elif type(each) is dict:
-                    unlisted += each
+        for each in filterfalse(sys._is_immortal, reached):
+            set_immortal(each)
+            fresh.append(each)
+            if type(each) is CodeType:
+                unlisted += each.co_consts, *each.co_consts, each.co_names, *each.co_varnames
+            elif type(each) is dict:
+                unlisted += each
         reached = gc.get_referents(*fresh) + unlisted

@@ -58,8 +58,6 @@ def stop_listening(descriptor: int) -> None:
 
 
 def has_children() -> bool:
-    if not hasattr(os, "waitid"):  # macOS before Python 3.13: assume the worst.
-        return True
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 _VARIABLE = "PLUGBAY_WORKERS"
 # A socket's path holds 107 bytes, and `multiprocessing` adds this much to the temporary folder's.
-_MAX_TEMP_BYTES = 107 - len("/pymp-12345678/listener-12345678")
+_MAX_TEMP_BYTES = 107 - len("/pymp-12345678/sock-123456789abc")
 
 
 def prepare_workers(plugin_id: str, folder: Path, packages: str | None) -> None:
@@ -24,10 +24,12 @@ def prepare_workers(plugin_id: str, folder: Path, packages: str | None) -> None:
 def keep_socket_paths_short(temp_dir: str) -> None:
     """Only `multiprocessing` gets the folder's short name: plugins hand their own paths to other programs."""
     if len(os.fsencode(temp_dir)) > _MAX_TEMP_BYTES:
-        from multiprocessing import current_process
+        from multiprocessing import current_process, util
 
         short = f"/proc/{os.getpid()}/fd/{os.open(temp_dir, os.O_PATH)}"
         current_process()._config["tempdir"] = short  # type: ignore[attr-defined]
+        # To choose a start method it would try /tmp, and the operator would be advised to grant that.
+        util._get_base_temp_dir = lambda _: short  # type: ignore[attr-defined]
 
 
 def _import_the_plugin() -> None:

@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from enum import Enum
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from plugbay_sdk.signatures import keywords, summary
 from plugbay_sdk.types import ComponentInfo, ComponentType, LLMProviderInfo
-
-Info = TypeVar("Info")
 
 COMPONENT_MARK = "__maibot_component_info__"
 PROVIDER_MARK = "__maibot_llm_provider_info__"
@@ -54,7 +52,7 @@ def is_typed_tool(handler: Callable[..., Any]) -> bool:
     return pending is not None and pending.lacks_parameters and not keywords(handler).takes_any
 
 
-def _marked(instance: object, marker: str, kind: type[Info]) -> Iterator[tuple[str, Info]]:
+def _marked[Info](instance: object, marker: str, kind: type[Info]) -> Iterator[tuple[str, Info]]:
     for attribute in dir(instance):
         try:
             info = getattr(getattr(instance, attribute), marker, None)

@@ -8,9 +8,9 @@ import inspect
 import warnings
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import Any, NoReturn, Protocol, TypeAlias, TypeVar
+from typing import Any, NoReturn, Protocol
 
-from plugbay_sdk.collection import COMPONENT_MARK, PENDING_MARK, PROVIDER_MARK, Info, PendingTool, plain
+from plugbay_sdk.collection import COMPONENT_MARK, PENDING_MARK, PROVIDER_MARK, PendingTool, plain
 from plugbay_sdk.collection import collect_components as collect_components
 from plugbay_sdk.collection import collect_llm_providers as collect_llm_providers
 from plugbay_sdk.enums import (
@@ -45,12 +45,11 @@ from plugbay_sdk.types import (
     ToolComponentInfo,
 )
 
-Handler = TypeVar("Handler", bound=Callable[..., Any])
-Parameters: TypeAlias = Sequence[ToolParameterInfo] | dict[str, Any] | None
+type Parameters = Sequence[ToolParameterInfo] | dict[str, Any] | None
 
 
 class Decorator(Protocol):
-    def __call__(self, handler: Handler, /) -> Handler: ...
+    def __call__[Handler: Callable[..., Any]](self, handler: Handler, /) -> Handler: ...
 
 
 def API(
@@ -361,7 +360,7 @@ def declare(kind: type[ComponentInfo], metadata: dict[str, Any], /, **fields: An
 
 
 def _coroutine(mark: Decorator) -> Decorator:
-    def decorate(handler: Handler, /) -> Handler:
+    def decorate[Handler: Callable[..., Any]](handler: Handler, /) -> Handler:
         if not inspect.iscoroutinefunction(getattr(handler, "__func__", handler)):
             raise TypeError(
                 f"{handler.__name__} must be `async def`, so that it can be stopped. "
@@ -380,13 +379,13 @@ def _info(kind: type[ComponentInfo], metadata: dict[str, Any], /, **fields: Any)
     return _build(kind, enabled=metadata.pop("enabled", True), metadata=metadata, **fields)
 
 
-def _build(model: Callable[..., Info], /, **fields: Any) -> Info:
+def _build[Info](model: Callable[..., Info], /, **fields: Any) -> Info:
     """None stands for a field's default."""
     return model(**{name: value for name, value in fields.items() if value is not None})
 
 
 def _mark(marker: str, info: object) -> Decorator:
-    def decorate(handler: Handler, /) -> Handler:
+    def decorate[Handler: Callable[..., Any]](handler: Handler, /) -> Handler:
         # A staticmethod or classmethod hands out the function inside it.
         setattr(getattr(handler, "__func__", handler), marker, info)
         return handler

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import AliasChoices, BaseModel, Field
 from pydantic.fields import FieldInfo
@@ -29,7 +29,6 @@ __all__ = [
     "validate_plugin_config",
 ]
 
-_Config = TypeVar("_Config", bound=PluginConfigBase)
 _LAX_BOOL = SchemaValidator(core_schema.bool_schema())
 
 
@@ -73,7 +72,9 @@ def rebuild_plugin_config_data(
     return rebuilt
 
 
-def validate_plugin_config(config_class: type[_Config], config_data: Mapping[str, Any]) -> _Config:
+def validate_plugin_config[Config: PluginConfigBase](
+    config_class: type[Config], config_data: Mapping[str, Any]
+) -> Config:
     return config_class.model_validate(dict(config_data))
 
 
@@ -158,5 +159,5 @@ def _with_file_keys(value: Any, dumped: Any) -> Any:
     if isinstance(value, dict) and isinstance(dumped, dict):
         return {key: _with_file_keys(value.get(key), item) for key, item in dumped.items()}
     if isinstance(value, list) and isinstance(dumped, list) and len(value) == len(dumped):
-        return list(map(_with_file_keys, value, dumped))
+        return list(map(_with_file_keys, value, dumped, strict=True))
     return dumped

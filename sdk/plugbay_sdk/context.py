@@ -5,7 +5,7 @@ import logging
 from collections.abc import Coroutine
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from plugbay_sdk import capabilities
 from plugbay_sdk.capabilities import CAPABILITIES
@@ -13,7 +13,6 @@ from plugbay_sdk.capabilities.proxy import RpcCallFn, take_deadline
 
 __all__ = ["PluginContext", "PluginPaths", "RpcCallFn"]
 
-_T = TypeVar("_T")
 
 _GATEWAY_METHODS = {
     "host.route_message": "gateway.route_message",
@@ -62,7 +61,7 @@ class PluginContext:
         self.tool = capabilities.tool.ToolProxy(rpc_call)
         self.webui = capabilities.webui.WebuiProxy(rpc_call)
 
-    def create_task(self, work: Coroutine[Any, Any, _T], *, name: str | None = None) -> asyncio.Task[_T]:
+    def create_task[T](self, work: Coroutine[Any, Any, T], *, name: str | None = None) -> asyncio.Task[T]:
         """Run `work` in the background. It is cancelled at unload, and an exception in it is logged."""
         task = asyncio.create_task(work, name=name or getattr(work, "__qualname__", None))
         self._tasks.add(task)

@@ -22,7 +22,7 @@ class ComponentType(str, Enum):
     PAGE = "PAGE"
 
     @classmethod
-    def from_value(cls, component_type: object) -> "ComponentType":
+    def from_value(cls, component_type: object) -> ComponentType:
         """Take a member or its name in any case."""
         if isinstance(component_type, cls):
             return component_type

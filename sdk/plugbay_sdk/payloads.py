@@ -1,10 +1,10 @@
 """What each hook point sends, for `**payload: Unpack[BeforeSend]`. At run time a payload is a plain dict."""
 
-from typing import Any, Final, TypeAlias, TypedDict
+from typing import Any, Final, TypedDict
 
 from plugbay_sdk.shapes import Message
 
-Json: TypeAlias = dict[str, Any]
+type Json = dict[str, Any]
 
 
 class Payload(TypedDict):

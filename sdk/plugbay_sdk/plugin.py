@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar, cast
+from typing import Any, ClassVar, NamedTuple, Protocol, cast
 
 from plugbay_sdk.capabilities.api import DEFAULT_OFFLINE_REASON
 from plugbay_sdk.components import api_version, collect_components, collect_llm_providers, required_text
@@ -21,12 +21,10 @@ from plugbay_sdk.context import PluginContext
 from plugbay_sdk.signatures import Keywords, keywords
 from plugbay_sdk.types import normalize_config_reload_subscription
 
-_Config_co = TypeVar("_Config_co", covariant=True)
 
-
-class _HasModel(Protocol[_Config_co]):
+class _HasModel[Config](Protocol):
     @property
-    def config_model(self) -> type[_Config_co]: ...
+    def config_model(self) -> type[Config]: ...
 
 
 class _DynamicApi(NamedTuple):
@@ -88,7 +86,7 @@ class Plugin:
         return {}
 
     @property
-    def config(self: _HasModel[_Config_co]) -> _Config_co:
+    def config[Config](self: _HasModel[Config]) -> Config:
         """The instance of `config_model` that holds the current settings. An update replaces it."""
         plugin = cast(Plugin, self)
         if not plugin.has_config_model():
@@ -97,7 +95,7 @@ class Plugin:
             )
         if plugin._plugin_config_instance is None:
             raise RuntimeError("self.config is not available yet. Use it from on_load() onwards.")
-        return cast(_Config_co, plugin._plugin_config_instance)
+        return cast(Config, plugin._plugin_config_instance)
 
     @classmethod
     def get_config_model(cls) -> type[PluginConfigBase] | None:

@@ -3,7 +3,7 @@
 These are for editors and type checkers. At run time every one is a plain dict.
 """
 
-from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 # Messages
 
@@ -73,7 +73,7 @@ class OtherSegment(TypedDict):
     data: dict[str, Any]
 
 
-Segment: TypeAlias = TextSegment | MediaSegment | AtSegment | ReplySegment | ForwardSegment | OtherSegment
+type Segment = TextSegment | MediaSegment | AtSegment | ReplySegment | ForwardSegment | OtherSegment
 
 
 class Message(TypedDict):
@@ -114,7 +114,7 @@ class CommandArguments(TypedDict):
     plugin_config: dict[str, Any]
 
 
-CommandResult: TypeAlias = tuple[bool, str, bool]
+type CommandResult = tuple[bool, str, bool]
 """Whether it worked, a note for the log, and whether the message is consumed."""
 
 

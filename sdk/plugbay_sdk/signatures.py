@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from annotationlib import Format
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from types import SimpleNamespace
@@ -37,8 +38,11 @@ class Keywords(NamedTuple):
 def keywords(handler: Callable[..., Any]) -> Keywords:
     """What a bound handler can be called with."""
     try:
-        parameters = inspect.signature(_innermost(handler), follow_wrapped=False).parameters.values()
-    except (TypeError, ValueError):
+        # An annotation may name what exists only for type checkers.
+        parameters = inspect.signature(
+            _innermost(handler), follow_wrapped=False, annotation_format=Format.FORWARDREF
+        ).parameters.values()
+    except TypeError, ValueError:
         return Keywords({}, takes_any=True)
     named = {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
     return Keywords(named, takes_any=any(p.kind is p.VAR_KEYWORD for p in parameters))

@@ -3,7 +3,7 @@
 import inspect
 import re
 from pathlib import Path
-from typing import get_args, is_typeddict
+from typing import TypeAliasType, get_args, is_typeddict
 
 import plugbay_sdk
 from plugbay_sdk import Plugin, PluginContext, components, payloads, shapes
@@ -23,6 +23,8 @@ A `Failure` is `{"success": False, "error": "..."}`. `Json` is a dict with strin
 
 
 def type_name(annotation):
+    if isinstance(annotation, TypeAliasType):
+        return type_name(annotation.__value__)
     if get_args(annotation) and hasattr(annotation, "__metadata__"):
         return type_name(annotation.__origin__)
     text = annotation.__name__ if isinstance(annotation, type) else str(annotation)
@@ -48,7 +50,7 @@ def result_of(capability):
     declared = inspect.signature(capability.unwrap).return_annotation
     if issubclass(capability, Operation):
         return "Json"
-    if "~R" not in str(declared):
+    if not re.search(r"\bR\b", str(declared)):
         return type_name(declared)
     bases = (base for cls in capability.__mro__ for base in vars(cls).get("__orig_bases__", ()))
     result = type_name(get_args(next(bases))[0])

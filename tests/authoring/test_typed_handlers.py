@@ -22,7 +22,7 @@ class Place:
 
 
 class Tree(BaseModel):
-    children: list["Tree"] = []
+    children: list[Tree] = []
 
 
 def passes_on(function):
@@ -42,11 +42,11 @@ def test_a_tool_is_described_by_its_signature_and_docstring():
     @passes_on
     async def forecast(
         self,
-        place: "Place",
+        place: "Place",  # noqa: UP037
         stream_id: str,
         unit: Annotated[Unit, "The scale."] = Unit.C,
         schema: int = Field(default=3, ge=1),
-    ) -> "OnlyForTypeCheckers":  # noqa: F821
+    ) -> OnlyForTypeCheckers:  # noqa: F821
         """Give the weather.
 
         Args:

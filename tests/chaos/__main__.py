@@ -87,7 +87,7 @@ def end_a_daemon(home, subjects):
                     problems.append(f"After {ending.name} the host exited with {daemon.process.returncode}")
                 asyncio.run(eventually(lambda f=family: not any(is_alive(each.pid) for each in f), timeout=2))
                 print(f"{ending.name}: {len(family)} processes gone in {(monotonic() - began) * 1000:.0f} ms")
-            except (TimeoutError, subprocess.TimeoutExpired):
+            except TimeoutError, subprocess.TimeoutExpired:
                 problems.append(f"Processes are left over after {ending.name}")
     return problems
 

@@ -40,8 +40,15 @@ TOOLS["sicken"] = sicken, {}
 NET_ADMIN, NET_RAW = 1 << 12, 1 << 13
 
 
+def command_of(process):
+    try:
+        return process.cmdline()
+    except psutil.NoSuchProcess:  # Such as a podman command that has just ended.
+        return []
+
+
 def relays():
-    return [each for each in psutil.Process().children() if each.cmdline()[-1:] == ["7801"]]
+    return [each for each in psutil.Process().children() if "7801" in command_of(each)]
 
 
 async def count(host):

@@ -3,7 +3,6 @@ import importlib.util
 import os
 import shutil
 import signal
-import sys
 from importlib import metadata
 from pathlib import Path
 
@@ -236,9 +235,3 @@ async def test_pip_conf_sets_the_index_and_a_plugin_cannot(plugins, index, tmp_p
 
 async def test_check_installs_what_the_plugin_needs(plugins):
     assert (await check_plugin(write(plugins, "a", "lib"))).problems == []
-
-
-@pytest.mark.skipif(sys.version_info >= (3, 14), reason="it knows of no newer syntax")
-async def test_newer_syntax_is_named(plugins):
-    report = await check_plugin(write(plugins, "a", top="try: pass\nexcept OSError, KeyError: pass"))
-    assert "needs Python 3.14" in report.problems[0].message

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field, SecretStr
 class Account(BaseModel):
     city: str = "Oslo"
     phrase: SecretStr | None = None
-    fallback: "Account | None" = Field(default=None)
+    fallback: Account | None = Field(default=None)
 
 
 class Generated(BaseModel):

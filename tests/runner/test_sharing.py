@@ -3,7 +3,7 @@ import sys
 
 PROGRAM = """
 import gc, sys, weakref
-from plugbay_runner.sharing import CAN_IMMORTALIZE, freeze
+from plugbay_runner.sharing import freeze
 
 class Thing: ...
 def function(): return 1.5
@@ -12,7 +12,7 @@ before = {"key " * 9: [Thing()]}
 freeze()
 for kept in (before, *before, before["key " * 9][0], function.__code__, function()):
     count, again = sys.getrefcount(kept), [kept]
-    assert sys.getrefcount(kept) == count + (not CAN_IMMORTALIZE), kept
+    assert sys.getrefcount(kept) == count, kept
 
 plain, cyclic = Thing(), Thing()
 cyclic.itself = cyclic

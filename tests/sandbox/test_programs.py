@@ -5,7 +5,7 @@ import pytest
 from kit import need
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver", None])
 async def test_a_process_pool_runs_the_plugins_own_function(plugins, probe, method):
     plugins.put(probe.id, "sums.py", "import plugbay_sdk\ndef square(number): return number * number")
     plugins.settings("runtime.launcher = 'spawn'" if method == "spawn" else "")

@@ -98,7 +98,7 @@ class Connection:
 
 
 @asynccontextmanager
-async def connect(settings: IrcSettings) -> AsyncGenerator[Connection, None]:
+async def connect(settings: IrcSettings) -> AsyncGenerator[Connection]:
     """A connection that has signed on and asked to join its channels."""
     async with asyncio.timeout(SIGN_ON_SECONDS):
         streams = await asyncio.open_connection(settings.server, settings.port, ssl=settings.tls or None)

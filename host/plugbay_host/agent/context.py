@@ -33,7 +33,7 @@ class Entry:
         self.size = sum(len(items.text_of(item)) + len(str(item.get("tool_call", ""))) for item in self.items)
 
     @classmethod
-    def of_message(cls, message: Message) -> "Entry":
+    def of_message(cls, message: Message) -> Entry:
         message_id = message["message_id"]
         if extras_of(message).get(AGENT_SOURCE) == OWN_REPLY and is_from_bot(message):
             words = [segment["data"] for segment in message["raw_message"] if segment["type"] == "text"]

@@ -1,7 +1,7 @@
 """Checks a plugin's call against its manifest, validates it, and hands it to the back end."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -13,9 +13,7 @@ from plugbay_sdk.capabilities import CAPABILITIES, Capability
 from plugbay_sdk.errors import CallFailed, ErrorCode
 from plugbay_sdk.wording import field_problems
 
-_Call = TypeVar("_Call", bound=Capability[Any])
-Handler = Callable[[_Call, Generation], Awaitable[Any]]
-_Handler = TypeVar("_Handler", bound=Handler[Any])
+type Handler[Call: Capability[Any]] = Callable[[Call, Generation], Awaitable[Any]]
 
 log = get_logger()
 
@@ -24,17 +22,17 @@ class Capabilities:
     def __init__(self) -> None:
         self._back_ends: dict[str, tuple[type[Capability[Any]], Handler[Any]]] = {}
 
-    def provide(self, declaration: type[_Call], handler: Handler[_Call]) -> None:
+    def provide[Call: Capability[Any]](self, declaration: type[Call], handler: Handler[Call]) -> None:
         """Set or replace a back end. It returns the declared result, or raises.
 
         A PlugbayError becomes the capability's failure value; a CallFailed is raised in the plugin.
         """
         self._back_ends[declaration.capability_name] = (declaration, handler)
 
-    def provides(self, declaration: type[_Call]) -> Callable[[_Handler], _Handler]:
+    def provides[Call: Capability[Any], H: Handler[Any]](self, declaration: type[Call]) -> Callable[[H], H]:
         """A decorator for the host's own back ends. One that was set before the host started stays."""
 
-        def register(handler: _Handler) -> _Handler:
+        def register(handler: H) -> H:
             self._back_ends.setdefault(declaration.capability_name, (declaration, handler))
             return handler
 

@@ -1,7 +1,7 @@
 """`ctx.send`: each method is a way to write segments."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from plugbay_host.capabilities.registry import Capabilities
 from plugbay_host.chat.fields import BadMessage
@@ -19,13 +19,13 @@ from plugbay_sdk.capabilities.send import (
     SendText,
 )
 
-_Send = TypeVar("_Send", SendText, SendImage, SendEmoji, SendHybrid, SendForward, SendCommand, SendCustom)
-
 
 def provide(capabilities: Capabilities, chat: Chat) -> None:
-    def sends(declaration: type[_Send], write: Callable[[_Send], list[Any]], plain_text: str = "") -> None:
+    def sends[Send: (SendText, SendImage, SendEmoji, SendHybrid, SendForward, SendCommand, SendCustom)](
+        declaration: type[Send], write: Callable[[Send], list[Any]], plain_text: str = ""
+    ) -> None:
         @capabilities.provides(declaration)
-        async def send(call: _Send, caller: Generation) -> SendResult:
+        async def send(call: Send, caller: Generation) -> SendResult:
             sent = await chat.outbound.send(
                 call.stream_id,
                 read_segments(write(call), "segments"),

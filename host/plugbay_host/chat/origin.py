@@ -16,7 +16,7 @@ class Origin(Cause):
     replies: list[Message] | None
 
     @classmethod
-    def enter(cls, message: Message, replies: list[Message] | None, trace: Trace | None) -> "Origin":
+    def enter(cls, message: Message, replies: list[Message] | None, trace: Trace | None) -> Origin:
         """Start a new chain in the current task."""
         origin = cls(None, None, None, 0, trace)
         origin.chat_id, origin.message_id = message["session_id"], message["message_id"]
@@ -25,7 +25,7 @@ class Origin(Cause):
         return origin
 
     @classmethod
-    def current(cls) -> "Origin | None":
+    def current(cls) -> Origin | None:
         cause = current_cause.get()
         root = cause.root() if cause else None
         return root if isinstance(root, Origin) else None

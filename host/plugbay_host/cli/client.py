@@ -37,7 +37,7 @@ class Client:
             self._port, self._token = urlsplit(daemon["url"]).port, daemon["token"]
         except PermissionError as error:
             raise PlugbayError(f"{error.filename}: {error.strerror}. Run this as Plugbay's user.") from None
-        except (OSError, ValueError, LookupError, TypeError):
+        except OSError, ValueError, LookupError, TypeError:
             raise NoDaemon(self.home) from None
 
     def get(self, *path: str) -> Any:
@@ -69,7 +69,7 @@ class Client:
             response = connection.getresponse()
         except ConnectionRefusedError:
             raise NoDaemon(self.home) from None
-        except (OSError, HTTPException):
+        except OSError, HTTPException:
             raise DaemonGone from None
         # A killed daemon leaves daemon.json behind, and by now its port may be another program's.
         if response.status == 401 or "json" not in response.getheader("Content-Type", ""):
@@ -90,7 +90,7 @@ def _read(response: HTTPResponse) -> Any:
     try:
         with response:
             return json.load(response)
-    except (OSError, HTTPException):
+    except OSError, HTTPException:
         raise DaemonGone from None
 
 
@@ -98,7 +98,7 @@ def _read_lines(response: HTTPResponse) -> Iterator[Any]:
     try:
         with response:
             yield from map(json.loads, response)
-    except (OSError, HTTPException, ValueError):
+    except OSError, HTTPException, ValueError:
         pass
     raise DaemonGone
 

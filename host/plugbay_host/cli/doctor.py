@@ -149,7 +149,7 @@ def _back_end_findings(home: Home, only: str | None) -> Iterator[Finding]:
 
 
 def _disk_findings(
-    home: Home, found: "Found", listing: dict[str, "Found"], unmet: str | None
+    home: Home, found: Found, listing: dict[str, Found], unmet: str | None
 ) -> Iterator[Finding]:
     from plugbay_host.plugins.config_file import ConfigError, ConfigFile
     from plugbay_host.plugins.install import receipts
@@ -182,12 +182,12 @@ def _disk_findings(
             yield Finding("warning", found.id, problem, upgrade)
 
 
-def _statuses(home: Home, plugins: list["Found"]) -> Any:
+def _statuses(home: Home, plugins: list[Found]) -> Any:
     """The daemon's, or else what importing each plugin shows."""
     with suppress(NoDaemon):
         return Client(home.root).get("plugins")
 
-    async def import_each(installer: "Installer") -> dict[str, Any]:
+    async def import_each(installer: Installer) -> dict[str, Any]:
         statuses = {}
         with installing.progress_bar() as progress:
             for found in plugins:

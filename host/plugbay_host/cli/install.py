@@ -182,7 +182,7 @@ def _ask(question: str) -> None:
         raise PlugbayError("Nothing was changed.")
 
 
-def _print_plan(plan: "Plan") -> None:
+def _print_plan(plan: Plan) -> None:
     is_upgrade = plan.replaces is not None
     versions = f"{plan.replaces or '?'} -> {plan.version}" if is_upgrade else plan.version
     print_text(printable(f"{plan.id} {versions}" + f" ({plan.name})" * (plan.name != plan.id), newline=" "))

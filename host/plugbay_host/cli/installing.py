@@ -4,7 +4,7 @@ import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
 from plugbay_host.cli.client import Client, NoDaemon, audited
@@ -14,8 +14,6 @@ from plugbay_host.terminal import printable
 
 if TYPE_CHECKING:
     from plugbay_host.runtime.installer import Installer
-
-_T = TypeVar("_T")
 
 
 def granting(names: list[str]) -> str:
@@ -38,13 +36,13 @@ def uninstall(home: Home, plugin_id: str, *, purge: bool) -> Any:
         return asdict(in_idle_host(home, lambda installer: installer.uninstall(plugin_id, purge=purge)))
 
 
-def in_idle_host(home: Home, work: Callable[["Installer"], Awaitable[_T]]) -> _T:
+def in_idle_host[T](home: Home, work: Callable[[Installer], Awaitable[T]]) -> T:
     import anyio
 
     from plugbay_host.host import Host
     from plugbay_host.logs import configure_logging
 
-    async def run() -> _T:
+    async def run() -> T:
         async with Host(home.root, idle=True) as host:
             return await work(host.installer)
 

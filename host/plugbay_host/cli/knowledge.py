@@ -3,7 +3,7 @@
 import os
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,7 +15,6 @@ from plugbay_host.home import Home
 if TYPE_CHECKING:
     from plugbay_host.services.knowledge.index import Index
 
-_T = TypeVar("_T")
 
 knowledge = typer.Typer(no_args_is_help=True, help="Give the bot documents to search.")
 commands = typer.Typer()
@@ -30,7 +29,7 @@ def add(
     """Add files, for every chat. A file that is added again replaces its earlier text."""
     from plugbay_host.services.knowledge.documents import read_passages
 
-    async def add_all(index: "Index") -> bool:
+    async def add_all(index: Index) -> bool:
         failed = False
         for file in files:
             try:
@@ -88,22 +87,22 @@ def _passages(count: int) -> str:
     return f"{count} passage{'s' * (count != 1)}"
 
 
-def _if_in_use(root: Path, work: Callable[["Index"], Awaitable[_T]]) -> _T | None:
+def _if_in_use[T](root: Path, work: Callable[[Index], Awaitable[T]]) -> T | None:
     """Opening the index would create it, and the agent would then be offered an empty memory."""
 
-    async def guarded(index: "Index") -> _T | None:
+    async def guarded(index: Index) -> T | None:
         return await work(index) if index.path.exists() else None
 
     return _with_index(root, guarded)
 
 
-def _with_index(root: Path, work: Callable[["Index"], Awaitable[_T]]) -> _T:
+def _with_index[T](root: Path, work: Callable[[Index], Awaitable[T]]) -> T:
     import anyio
 
     from plugbay_host.services.knowledge.index import Index
     from plugbay_host.settings import load_settings
 
-    async def run() -> _T:
+    async def run() -> T:
         home = Home(root)
         index = Index(home, load_settings(home).knowledge)
         try:

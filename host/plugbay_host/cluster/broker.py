@@ -98,7 +98,7 @@ class Connection:
     def publish(self, subject: str, data: bytes) -> None:
         try:
             self.client.send(subject, data)
-        except (OSError, RuntimeError):  # The latter is uvloop's, for a socket that has just closed.
+        except OSError, RuntimeError:  # The latter is uvloop's, for a socket that has just closed.
             self.closed.set()
 
     async def close(self) -> None:

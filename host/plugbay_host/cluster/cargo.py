@@ -120,7 +120,7 @@ class Berth:
             return digest_of(_read(self.folder, name))
         except FileNotFoundError:
             return None
-        except (OSError, PlugbayError):
+        except OSError, PlugbayError:
             return "unreadable"
 
 

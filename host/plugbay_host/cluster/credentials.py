@@ -31,7 +31,7 @@ class Credentials(BaseModel, extra="forbid"):
             credentials.trust()
         except FileNotFoundError:
             return None
-        except (ValidationError, UnicodeError, ssl.SSLError):
+        except ValidationError, UnicodeError, ssl.SSLError:
             # The cause could quote the password.
             raise PlugbayError(f"{path}: is not as `plugbay cluster init` wrote it. Copy it again.") from None
         return credentials

@@ -28,7 +28,7 @@ log = get_logger(__name__)
 class Member:
     """One session of a worker."""
 
-    def __init__(self, name: str, join: Join, session: str, connection: Connection, roster: "Roster") -> None:
+    def __init__(self, name: str, join: Join, session: str, connection: Connection, roster: Roster) -> None:
         self.name = name
         self.join = join
         self.labels = {name, *join.labels}

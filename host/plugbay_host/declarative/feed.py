@@ -94,7 +94,7 @@ def _parsed(text: str) -> Any:
         while len(values) <= MAX_ITEMS and (start := _NOT_BLANK.search(text, position)):
             value, position = decoder.raw_decode(text, start.start())
             values.append(value)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     return values[0] if len(values) == 1 else values
 

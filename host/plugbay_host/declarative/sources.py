@@ -7,7 +7,7 @@ a failure loses nothing; and what is on record is not delivered again.
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from functools import partial
-from typing import Any, Final, TypeAlias
+from typing import Any, Final
 
 from plugbay_host.agent.conversation import Intent
 from plugbay_host.agent.framing import frame
@@ -36,7 +36,7 @@ MAX_CONTENT: Final = 5
 MAX_TEXT: Final = 4000
 
 # An item's id, and a chat's.
-_Delivery: TypeAlias = tuple[str, str]
+type _Delivery = tuple[str, str]
 
 _INTENT: Final = "Share what would interest this chat, in your own words. If nothing would, wait."
 

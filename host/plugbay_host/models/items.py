@@ -6,13 +6,13 @@ Items are plain dicts, so they cross the wire as they are. Whatever comes from a
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Any, Final, TypeAlias
+from typing import Any, Final
 from uuid import uuid4
 
 from plugbay_host.models.parts import BadItems, Json, Part, content_of, parts_of
 from plugbay_host.models.tool_calls import ToolCall, parse_tool_calls
 
-Item: TypeAlias = dict[str, Any]
+type Item = dict[str, Any]
 
 SCHEMA_VERSION: Final = 1
 _TYPES: Final = {

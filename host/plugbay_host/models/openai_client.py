@@ -136,7 +136,7 @@ class OpenAiClient:
         except (TypeError, ValueError) as error:
             raise ModelFailed(f"the request cannot be written as JSON ({error})") from None
 
-    async def _client(self, target: Target) -> "AsyncOpenAI":
+    async def _client(self, target: Target) -> AsyncOpenAI:
         name = target.model.provider
         if name not in self._by_provider:
             async with self._opening:
@@ -145,7 +145,7 @@ class OpenAiClient:
         return self._by_provider[name]
 
 
-def _open(target: Target) -> "AsyncOpenAI":
+def _open(target: Target) -> AsyncOpenAI:
     """Slow: it imports the library and loads the system's certificates."""
     key, provider = target.api_key(), target.provider
     import openai
@@ -163,7 +163,7 @@ def _open(target: Target) -> "AsyncOpenAI":
             follow_redirects=False,  # The key would go along.
             trust_env=urlsplit(provider.base_url).hostname not in _LOOPBACK,  # No proxy for a local model.
         )
-    except (ImportError, ValueError):  # The text may hold the proxy's password.
+    except ImportError, ValueError:  # The text may hold the proxy's password.
         raise ModelFailed(
             "the proxy in ALL_PROXY, HTTPS_PROXY or HTTP_PROXY cannot be used. "
             "Give an http:// address, or a socks5:// one after `pip install socksio`"
@@ -177,7 +177,7 @@ def _open(target: Target) -> "AsyncOpenAI":
     )
 
 
-async def _forbid_useless_retry(response: "Response") -> None:
+async def _forbid_useless_retry(response: Response) -> None:
     """No wait refills an account. And the library holds only a 429's Retry-After to our deadline."""
     if not response.is_error:
         return

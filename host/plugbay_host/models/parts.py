@@ -1,12 +1,12 @@
 """The text and images of one message, from every form in which plugins write them."""
 
 import re
-from typing import Any, Final, TypeAlias
+from typing import Any, Final
 
 from plugbay_host.errors import PlugbayError
 
-Json: TypeAlias = dict[str, Any]
-Part: TypeAlias = dict[str, str]
+type Json = dict[str, Any]
+type Part = dict[str, str]
 
 IMAGE_FORMATS: Final = ("jpg", "jpeg", "png", "webp", "gif")
 _DATA_URL: Final = re.compile(r"data:image/(\w+);base64,", re.IGNORECASE)

@@ -33,7 +33,7 @@ class Target:
     def model_id(self) -> str:
         return self.model.id or self.name
 
-    def cost(self, tokens: "Tokens") -> float:
+    def cost(self, tokens: Tokens) -> float:
         prices = self.model
         return (tokens.prompt_tokens * prices.price_in + tokens.completion_tokens * prices.price_out) / 1e6
 
@@ -82,7 +82,7 @@ class Tokens(BaseModel, frozen=True, defer_build=True):
     def total_tokens(self) -> int:
         return max(self.reported_total, self.prompt_tokens + self.completion_tokens)
 
-    def __add__(self, other: "Tokens") -> "Tokens":
+    def __add__(self, other: Tokens) -> Tokens:
         return Tokens(**{name: count + getattr(other, name) for name, count in self})
 
     def counts(self) -> dict[str, int]:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, Final, TypeAlias, TypeVar
+from typing import Any, Final
 
 from pydantic import ValidationError
 
@@ -36,10 +36,7 @@ from plugbay_host.store.database import Database
 from plugbay_host.store.usage import ModelUse, Usage
 from plugbay_sdk.wording import field_problems
 
-_Answer = TypeVar("_Answer", Completion, Embeddings, Transcript)
-_T = TypeVar("_T")
-
-BeforeAttempt: TypeAlias = Callable[[Sequence[Item], str], Awaitable[Sequence[Item] | None]]
+type BeforeAttempt = Callable[[Sequence[Item], str], Awaitable[Sequence[Item] | None]]
 """Takes the caller's items and the name of the model about to be tried. May give other items for it."""
 
 MAX_TEXTS: Final = 10_000
@@ -173,14 +170,14 @@ class Models:
         models = {name: settings.model_named(name) for name in names}
         return [Target(name, each, settings.provider_named(each.provider)) for name, each in models.items()]
 
-    async def _ask(
+    async def _ask[Answer: (Completion, Embeddings, Transcript)](
         self,
-        attempt: Callable[[Client, Target], Awaitable[_Answer]],
+        attempt: Callable[[Client, Target], Awaitable[Answer]],
         task: str,
         model: str,
         charged_to: str,
         session_id: str,
-    ) -> _Answer:
+    ) -> Answer:
         targets = self._targets(task, model)
         payer = PLUGIN_PREFIX + charged_to if charged_to in self._plugins else charged_to
         failures = []
@@ -225,7 +222,7 @@ def require_task(task: str) -> None:
         raise NoSuchModel(f"There is no task {task[:80]!r}. The tasks are {', '.join(TASKS)}.")
 
 
-def _first(*values: _T | None) -> _T | None:
+def _first[T](*values: T | None) -> T | None:
     return next((value for value in values if value is not None), None)
 
 

@@ -92,7 +92,7 @@ def tool_option(raw: Any) -> Json:
         parameters = [{"required": False} | each if isinstance(each, dict) else each for each in parameters]
     try:
         schema = object_schema(parameters)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise BadItems(
             f"the parameters of the tool {function['name'][:80]!r} should be an object schema, "
             "a map of properties, or a list of {name, type, description, required}"

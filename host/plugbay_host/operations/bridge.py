@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Final, Literal, TypeVar
+from typing import Any, Final, Literal
 
 from pydantic import Base64Bytes, BaseModel, Field, ValidationError
 
@@ -86,7 +86,6 @@ class _Fetch(_Exchange):
     method: Literal[Method, "HEAD"] = "GET"
 
 
-_P = TypeVar("_P", bound=_Params)
 _Handler = Callable[[Frame, dict[str, Any]], Awaitable[Any]]
 
 
@@ -142,7 +141,7 @@ class Bridge:
         with self._operations.audit.recording(frame.actor, action, frame.plugin_id, detail) as entry:
             try:
                 yield
-            except (CallFailed, ConfigRefused, _ToolRefused):
+            except CallFailed, ConfigRefused, _ToolRefused:
                 # A plugin's own words may quote the arguments or the config that it was given.
                 entry.error = "The call did not succeed."
                 raise
@@ -232,7 +231,7 @@ class Bridge:
         return {"status": fetched.status, "headers": fetched.headers, "body": fetched.body}
 
 
-def _taking(model: type[_P], handler: Callable[[Frame, _P], Awaitable[Any]]) -> _Handler:
+def _taking[P: _Params](model: type[P], handler: Callable[[Frame, P], Awaitable[Any]]) -> _Handler:
     async def validated(frame: Frame, params: dict[str, Any]) -> Any:
         try:
             call = model.model_validate(params)

@@ -126,7 +126,7 @@ class ConfigFile:
     def _reread(self, text: str) -> dict[str, Any] | None:
         try:
             return self._parse(text.encode())
-        except (ConfigError, UnicodeError):
+        except ConfigError, UnicodeError:
             return None
 
     def _split(self, dotted_key: str) -> list[str]:

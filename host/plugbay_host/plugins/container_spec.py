@@ -69,16 +69,15 @@ class Mcp(_Part):
     request_timeout_ms: int = Field(default=300_000, ge=5000, le=_HALF_HOUR_MS)
 
 
+_LinuxCapability = Annotated[
+    str,
+    _shaped("|".join(privileges.LINUX_CAPABILITIES), f"one of {', '.join(privileges.LINUX_CAPABILITIES)}"),
+]
+
+
 class Permissions(_Part):
     network: Literal["bridge", "host"] = "bridge"
-    cap_add: list[
-        Annotated[
-            str,
-            _shaped(
-                "|".join(privileges.LINUX_CAPABILITIES), f"one of {', '.join(privileges.LINUX_CAPABILITIES)}"
-            ),
-        ]
-    ] = Field(default=[])
+    cap_add: list[_LinuxCapability] = Field(default=[])
     privileged: bool = Field(default=False, strict=True)
 
     @property

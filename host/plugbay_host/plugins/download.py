@@ -42,7 +42,7 @@ async def download(url: str, write: Callable[[bytes], object], *, limit: int, ti
                     if (size := size + len(chunk)) > limit:
                         raise DownloadFailed(url, f"is larger than the limit of {limit >> 20} MiB.")
                     write(chunk)
-    except (TimeoutError, httpx2.TimeoutException):
+    except TimeoutError, httpx2.TimeoutException:
         raise DownloadFailed(url, f"took over {timeout:g} s. Check the network and the proxy.") from None
     except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
         cause = str(error).rstrip(".") or type(error).__name__

@@ -96,7 +96,7 @@ class _Dependency(_Entry):
         return spec
 
     @model_validator(mode="after")
-    def _names_its_target(self) -> "_Dependency":
+    def _names_its_target(self) -> _Dependency:
         if self.type == "plugin" and not self.id:
             raise ValueError('needs the "id" of the plugin')
         if self.type == "python_package" and not parse_package(self.name + self.version_spec):
@@ -194,7 +194,7 @@ def parse_package(text: str) -> Requirement | None:
     """None for anything that an installer could take for a URL, a path or an option."""
     try:
         requirement = Requirement(text)
-    except (InvalidRequirement, RecursionError):
+    except InvalidRequirement, RecursionError:
         return None
     is_plain = _VERSIONS.fullmatch(str(requirement.specifier)) and not _ARCHIVE.search(requirement.name)
     return requirement if is_plain and requirement.url is None else None
@@ -216,7 +216,7 @@ def parse_json(data: bytes, path: Path) -> dict[str, Any]:
             f"{path}: {error.msg} (at line {error.lineno}, column {error.colno}). {fix}",
             head[1] if head else None,
         ) from None
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         raise ManifestError(
             f"{path}: a value is nested too deeply, too long, or not valid Unicode. Remove it."
         ) from None

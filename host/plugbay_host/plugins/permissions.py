@@ -37,14 +37,14 @@ class Request:
     instructions: Collection[str] = ()
 
     @classmethod
-    async def of(cls, snapshot: Snapshot) -> "Request":
+    async def of(cls, snapshot: Snapshot) -> Request:
         """Raises `ManifestError`."""
         if not declared_in(snapshot.manifest):
             return cls(snapshot.manifest)
         return cls(snapshot.manifest, await asyncio.to_thread(list, instructions_in(snapshot)))
 
     @classmethod
-    async def in_folder(cls, folder: Path, manifest: Manifest) -> "Request":
+    async def in_folder(cls, folder: Path, manifest: Manifest) -> Request:
         """Instructions that cannot be read are not asked for. Loading says what is wrong with them."""
         if declared_in(manifest):
             with suppress(PlugbayError):

@@ -19,7 +19,7 @@ class Whereabouts(BaseModel):
     holders: set[str] = set()
     lease: float = 0.0
 
-    def without_holders(self) -> "Whereabouts":
+    def without_holders(self) -> Whereabouts:
         return Whereabouts(keeper=self.keeper, disk=self.disk)
 
 

@@ -4,13 +4,11 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 from itertools import chain
-from typing import Generic, TypeVar
 
 from plugbay_host.runtime.components import Component
 from plugbay_host.runtime.generation import Generation
 from plugbay_host.runtime.plugin import Plugin
 
-_T = TypeVar("_T")
 # Whether it is no adapter, and its id.
 _Rank = tuple[bool, str]
 
@@ -83,17 +81,17 @@ class Catalog:
                     self._joined.pop(component.type, None)
 
 
-class Derived(Generic[_T]):
+class Derived[T]:
     """A routing table, built from the catalog when it is first needed after a change."""
 
-    _value: _T
+    _value: T
 
-    def __init__(self, catalog: Catalog, build: Callable[[], _T]) -> None:
+    def __init__(self, catalog: Catalog, build: Callable[[], T]) -> None:
         self._catalog = catalog
         self._build = build
         self._revision = -1
 
-    def get(self) -> _T:
+    def get(self) -> T:
         if self._revision != self._catalog.revision:
             self._value = self._build()
             self._revision = self._catalog.revision

@@ -67,7 +67,7 @@ def problems(schema: dict[str, Any], value: Any, supplied: Collection[str] = ())
     try:
         errors = _validator()(schema, registry=Registry()).iter_errors(value)
         found = [best_match([error]) for error in islice(errors, MAX_PROBLEMS)]
-    except (TimeoutError, RecursionError):
+    except TimeoutError, RecursionError:
         return ["checking them against the schema takes too long"]
     except Exception as error:  # A dangling reference or a bad pattern shows only when it is reached.
         return [f"the schema cannot be applied ({str(error)[:200]})"]

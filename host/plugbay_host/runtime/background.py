@@ -3,15 +3,12 @@
 import asyncio
 import contextvars
 from collections.abc import Coroutine
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import anyio
 
 from plugbay_host.logs import get_logger
 from plugbay_host.runtime.cause import current_cause
-from plugbay_runner.eager import start_task
-
-_T = TypeVar("_T")
 
 log = get_logger()
 
@@ -32,16 +29,15 @@ class Background:
                     task.cancel()
                 await asyncio.wait(self._tasks)
 
-    def spawn(self, work: Coroutine[Any, Any, _T], *, at_once: bool = False) -> asyncio.Task[_T]:
+    def spawn[T](self, work: Coroutine[Any, Any, T], *, at_once: bool = False) -> asyncio.Task[T]:
         """Start `work`. No running call waits for it, so it keeps only the depth of its cause.
 
-        With `at_once` it may run as far as its first wait before this returns.
+        With `at_once` it runs as far as its first wait before this returns.
         """
         context = contextvars.Context()
         if cause := current_cause.get():
             context.run(current_cause.set, cause.detached())
-        start = start_task if at_once else asyncio.Task
-        task = start(work, loop=asyncio.get_running_loop(), context=context)
+        task = asyncio.Task(work, loop=asyncio.get_running_loop(), context=context, eager_start=at_once)
         self._tasks.add(task)
         task.add_done_callback(self._finished)
         return task

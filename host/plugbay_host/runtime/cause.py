@@ -1,7 +1,5 @@
 """Why the host is doing what it is doing: the chain of plugins that wait for the current task."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass

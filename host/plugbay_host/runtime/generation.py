@@ -73,9 +73,9 @@ class Owner(Protocol):
     meter: Meter
     allowance: Allowance
     # Its generations that have a process.
-    runners: set["Generation"]
+    runners: set[Generation]
 
-    def lost(self, generation: "Generation") -> None:
+    def lost(self, generation: Generation) -> None:
         """The connection closed. Called before any of its calls fails."""
 
     def wrote_source(self, path: Path) -> None: ...
@@ -295,7 +295,7 @@ class Generation:
             self.log("error", report.replace(secret, "[secret]") if secret else report)
         raise failure
 
-    def least_busy(self, component: Component) -> "Generation":
+    def least_busy(self, component: Component) -> Generation:
         """Itself or a replica. Once it has ended, its replicas go on until there is a successor."""
         if component.type not in _SPREAD or component.metadata.get("dynamic"):
             return self

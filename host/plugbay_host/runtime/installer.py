@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coro
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio
 import psutil
@@ -35,7 +35,6 @@ from plugbay_host.runtime.services import Services
 from plugbay_host.runtime.status import State
 from plugbay_host.store.grants import Grants
 
-_T = TypeVar("_T")
 # Stands in for a broken config file, which must not keep a plugin from being upgraded.
 _UNREADABLE: dict[str, Any] = {}
 
@@ -115,10 +114,10 @@ class Installer:
         snapshot = await run_sync(take_snapshot, folder)
         return await self._fleet.inspect(snapshot, await _config_of(folder))
 
-    async def _to_the_end(self, work: Coroutine[Any, Any, _T]) -> _T:
+    async def _to_the_end[T](self, work: Coroutine[Any, Any, T]) -> T:
         """The work goes on if the caller is cancelled, or is a plugin that is being replaced."""
 
-        async def outcome() -> _T | PlugbayError:
+        async def outcome() -> T | PlugbayError:
             try:
                 return await work
             except PlugbayError as error:

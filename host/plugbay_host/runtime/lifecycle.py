@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from pydantic import BaseModel, ValidationError
 
@@ -21,8 +21,6 @@ from plugbay_runner.session import LoadRequest
 from plugbay_runner.wire import PROTOCOL_VERSION
 from plugbay_sdk.errors import CallFailed, ErrorCode
 from plugbay_sdk.wording import field_problems
-
-_Shape = TypeVar("_Shape", bound=BaseModel)
 
 # What a step raises when the plugin, its files or the machine are at fault, and not Plugbay.
 FAILURES = (CallFailed, PlugbayError, OSError)
@@ -240,7 +238,7 @@ def _missing_module(module: str) -> str:
     )
 
 
-def _validate(shape: type[_Shape], answer: Any) -> _Shape:
+def _validate[Shape: BaseModel](shape: type[Shape], answer: Any) -> Shape:
     try:
         return shape.model_validate(answer)
     except ValidationError as error:

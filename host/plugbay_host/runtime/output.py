@@ -103,6 +103,6 @@ def _parse_record(record: bytes) -> tuple[str, str, str] | None:
             case [str(level), str(logger), str(text)]:
                 # Only the host writes under its own name.
                 return level, "logging" if logger == "host" else logger, text
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         pass
     return None

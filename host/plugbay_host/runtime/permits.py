@@ -68,7 +68,7 @@ class Approval:
 class Permits:
     """Works on an idle host too, whose changes take effect at the next start."""
 
-    def __init__(self, fleet: "Fleet", services: Services) -> None:
+    def __init__(self, fleet: Fleet, services: Services) -> None:
         self._fleet = fleet
         self._home = services.home
         self._permissions = services.permissions

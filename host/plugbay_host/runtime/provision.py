@@ -2,15 +2,12 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TypeVar
 
 import anyio
 
 from plugbay_host.errors import PlugbayError
 from plugbay_host.plugins.environments import Environment, Environments
 from plugbay_host.plugins.snapshot import Snapshot
-
-_T = TypeVar("_T")
 
 
 class Provision:
@@ -24,7 +21,7 @@ class Provision:
     async def environment_for(self, snapshot: Snapshot) -> Environment | None:
         return await self.run("the install of its packages", partial(self._environments.provide, snapshot))
 
-    async def run(self, what: str, work: Callable[[Callable[[str], None]], Awaitable[_T]]) -> _T:
+    async def run[T](self, what: str, work: Callable[[Callable[[str], None]], Awaitable[T]]) -> T:
         try:
             with anyio.CancelScope() as self._running:
                 return await work(self._advance)

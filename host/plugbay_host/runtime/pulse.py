@@ -1,7 +1,5 @@
 """Notices that a runner's event loop is blocked, has it say where, and in the end replaces it."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Final
 
 from plugbay_runner.wire import PROTOCOL_VERSION, GuardedPeer

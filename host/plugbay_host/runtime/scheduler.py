@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from datetime import datetime
 from time import time
-from typing import Final, NamedTuple, TypeAlias
+from typing import Final, NamedTuple
 
 from plugbay_host.runtime.background import Background
 from plugbay_host.runtime.schedules import Schedule
@@ -21,8 +21,8 @@ LONGEST_SLEEP: Final = 60.0
 LATE: Final = 60.0
 RETRY_SECONDS: Final = 1.0
 
-Key: TypeAlias = tuple[str, str]
-Fire: TypeAlias = Callable[[datetime], Awaitable[object]]
+type Key = tuple[str, str]
+type Fire = Callable[[datetime], Awaitable[object]]
 
 
 class NotStarted(Exception):

@@ -39,7 +39,7 @@ class Schedule:
     @classmethod
     def parse(
         cls, *, every: object = None, cron: object = None, timezone: object = None, catch_up: bool = True
-    ) -> "Schedule":
+    ) -> Schedule:
         if (every is None) == (cron is None):
             raise BadSchedule('Give either `every` or `cron`, as in every="15m" or cron="0 8 * * *"')
         if every is not None and timezone is not None:

@@ -1,7 +1,5 @@
 """What the runtime is given by the layers around it."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath

@@ -1,7 +1,5 @@
 """What ran for one message. A trace travels with the message's `Cause`, so other calls pay nothing."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager

@@ -17,8 +17,11 @@ _BURST_SECONDS: Final = 10
 # A long entry counts as one line for each this many characters.
 _LINE_CHARACTERS: Final = 1000
 _LEAST_BURST: Final = 2 * MAX_ENTRY_CHARACTERS // _LINE_CHARACTERS
-# In the stack dump of a dying runner, the lines that say nothing about the plugin.
-_OUR_FRAME: Final = re.compile(r'  File "(<frozen |.*/plugbay_runner/)|Extension modules: ')
+# In the stack dump of a dying runner, the lines that do not show the plugin's own code.
+_OUR_FRAME: Final = re.compile(
+    r'  File "(<frozen |.*/plugbay_runner/)|Extension modules: '
+    r"|Current thread's C stack trace|  Binary file |  <truncated rest of calls>"
+)
 
 
 class Transcript:

@@ -56,7 +56,7 @@ class Browser:
         self._idle_timer: asyncio.TimerHandle | None = None
 
     @asynccontextmanager
-    async def context(self, **options: Any) -> AsyncIterator["playwright.BrowserContext"]:
+    async def context(self, **options: Any) -> AsyncIterator[playwright.BrowserContext]:
         """A fresh profile: no cookie, cache or storage passes from one use to the next."""
         self._users += 1
         try:
@@ -91,7 +91,7 @@ class Browser:
         if self._idle_timer:
             self._idle_timer.cancel()
 
-    async def _new_context(self, options: dict[str, Any]) -> "playwright.BrowserContext":
+    async def _new_context(self, options: dict[str, Any]) -> playwright.BrowserContext:
         async with self._changing:
             if self._closed:
                 raise PlugbayError("The host is stopping, and renders nothing more.")
@@ -105,7 +105,7 @@ class Browser:
                 chromium = self._chromium = await self._start()
             return await chromium.new_context(**options)
 
-    async def _start(self) -> "playwright.Browser":
+    async def _start(self) -> playwright.Browser:
         try:
             await anyio.to_thread.run_sync(importlib.import_module, "playwright.async_api")
         except ImportError:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePosixPath
-from typing import Annotated, Final, TypeAlias
+from typing import Annotated, Final
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -47,7 +47,7 @@ MEDIA_TYPES: Final = {suffix: f"{kind}; charset=utf-8" for suffix, kind in _TEXT
     ".woff2": "font/woff2",
 }
 
-Reader: TypeAlias = Callable[[PurePosixPath, int], Awaitable[bytes]]
+type Reader = Callable[[PurePosixPath, int], Awaitable[bytes]]
 """Takes a checked path and a limit on its size. Raises FileNotFoundError or a PlugbayError."""
 
 _Title = Annotated[str, Field(min_length=1, max_length=100)]

@@ -78,7 +78,7 @@ class Renderer:
         return Picture(png, width, height, round((time.monotonic() - started) * 1000))
 
     async def _in_new_page(
-        self, call: RenderHtml2png, viewport: dict[str, int], scale: float, loader: "_Loader"
+        self, call: RenderHtml2png, viewport: dict[str, int], scale: float, loader: _Loader
     ) -> bytes:
         async with self._browser.context(
             viewport={side: viewport[side] for side in ("width", "height")},
@@ -102,7 +102,7 @@ class Renderer:
             finally:
                 loader.stop()
 
-    async def _capture(self, page: "playwright.Page", call: RenderHtml2png, scale: float) -> bytes:
+    async def _capture(self, page: playwright.Page, call: RenderHtml2png, scale: float) -> bytes:
         load_state: Any = call.wait_until if call.wait_until in _LOAD_STATES else "load"
         await page.set_content(call.html, wait_until=load_state)
         if call.wait_for_selector:
@@ -145,7 +145,7 @@ class _Loader:
         self._turns = asyncio.Semaphore(DOWNLOADS_AT_ONCE)
         self._running: set[anyio.CancelScope] = set()
 
-    async def serve(self, route: "playwright.Route") -> None:
+    async def serve(self, route: playwright.Route) -> None:
         # The page may be gone by the time there is an answer.
         with suppress(Exception), anyio.CancelScope() as scope:
             self._running.add(scope)
@@ -162,7 +162,7 @@ class _Loader:
         for scope in self._running:
             scope.cancel()
 
-    async def _fulfil(self, route: "playwright.Route") -> None:
+    async def _fulfil(self, route: playwright.Route) -> None:
         request = route.request
         if not self._allow_network:
             raise FetchFailed(f"{request.url[:200]} needs allow_network=True, or a data: URL.")
@@ -183,6 +183,6 @@ class _Loader:
         await route.fulfill(status=answer.status, headers=answer.headers, body=answer.body)
 
 
-async def _close_popup(page: "playwright.Page") -> None:
+async def _close_popup(page: playwright.Page) -> None:
     with suppress(Exception):
         await page.close()

@@ -5,13 +5,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 import anyio
 
 from plugbay_host.errors import PlugbayError
-
-_T = TypeVar("_T")
 
 WORK_SECONDS = 20.0
 _STEPS_PER_CLOCK_CHECK = 100_000
@@ -29,7 +26,7 @@ class SideFile:
         self._turn = anyio.CapacityLimiter(1)
         self._deadline = 0.0
 
-    async def run(self, work: Callable[[sqlite3.Connection], _T]) -> _T:
+    async def run[T](self, work: Callable[[sqlite3.Connection], T]) -> T:
         """Run `work` in a thread, after the work that was asked for before it."""
         return await anyio.to_thread.run_sync(self._run, work, limiter=self._turn)
 
@@ -37,7 +34,7 @@ class SideFile:
         self._deadline = 0.0
         await anyio.to_thread.run_sync(self._close, limiter=self._turn)
 
-    def _run(self, work: Callable[[sqlite3.Connection], _T]) -> _T:
+    def _run[T](self, work: Callable[[sqlite3.Connection], T]) -> T:
         self._deadline = time.monotonic() + WORK_SECONDS
         try:
             if not self._path.exists():  # Also when its plugin has been purged.

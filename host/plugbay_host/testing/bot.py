@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any, Final, Self, TypeVar, cast
+from typing import Any, Final, Self, cast
 
 import tomlkit
 
@@ -32,7 +32,6 @@ from plugbay_sdk.shapes import Message
 # pytest then shows the author's test, and not this file.
 __tracebackhide__ = True
 
-_T = TypeVar("_T")
 
 # It turns a hang into a failure, and never sets the pace.
 _TIMEOUT: Final = 10.0
@@ -249,10 +248,10 @@ class Bot:
         assert self._run is not None
         return self._run
 
-    def _do(self, action: Callable[[], Awaitable[_T]]) -> _T:
+    def _do[T](self, action: Callable[[], Awaitable[T]]) -> T:
         run = self._running()
 
-        async def act() -> _T | Exception:
+        async def act() -> T | Exception:
             try:
                 return await action()
             except (CallFailed, PlugbayError) as error:
@@ -269,10 +268,10 @@ class Bot:
             raise outcome.with_traceback(None)
         return outcome
 
-    def _wait(self, find: Callable[[], _T | None], otherwise: str, timeout: float) -> _T:
+    def _wait[T](self, find: Callable[[], T | None], otherwise: str, timeout: float) -> T:
         run = self._running()
 
-        def found_or_failed() -> tuple[_T | None] | None:
+        def found_or_failed() -> tuple[T | None] | None:
             found = find()
             return (found,) if found is not None or self._failures() else None
 

@@ -5,7 +5,6 @@ import re
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import TypeVar
 
 import anyio
 
@@ -17,8 +16,6 @@ from plugbay_host.logs import LogEntry
 from plugbay_host.runtime.launchers import Launcher
 from plugbay_host.store.history import Message
 from plugbay_host.testing.model import ScriptedModel
-
-_T = TypeVar("_T")
 
 # A handler that is still running after this long is taken to be waiting for the test.
 _SETTLE_SECONDS = 5.0
@@ -83,7 +80,7 @@ class Run:
                     return
                 await busy.until(lambda: not busy.running_calls())  # noqa: B023
 
-    async def until(self, find: Callable[[], _T | None], timeout: float) -> _T | None:
+    async def until[T](self, find: Callable[[], T | None], timeout: float) -> T | None:
         with anyio.move_on_after(timeout):
             while (found := find()) is None:
                 await self._news.wait()

@@ -24,7 +24,7 @@ async def _audited(request: Request, host: RunningHost) -> AsyncIterator[AuditEn
     wanted = request.method not in ("GET", "HEAD") and action not in UNAUDITED
     try:
         yield entry
-    except (RequestValidationError, HTTPException):
+    except RequestValidationError, HTTPException:
         wanted = False  # It never reached the host.
         raise
     except BaseException as error:

@@ -26,7 +26,7 @@ class Wanted(BaseModel, extra="forbid"):
     upgrade: str | None = None
 
     @model_validator(mode="after")
-    def _names_something(self) -> "Wanted":
+    def _names_something(self) -> Wanted:
         if self.source is None and self.upgrade is None:
             raise ValueError('give a "source", the id of a plugin to "upgrade", or both')
         return self

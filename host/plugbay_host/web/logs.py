@@ -2,8 +2,6 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import make_dataclass
-from types import GenericAlias
 from typing import Annotated
 
 import anyio
@@ -16,18 +14,15 @@ from plugbay_host.web.responses import Json, JsonLines, lines_of
 
 router = APIRouter(prefix="/plugins/{plugin}/logs", tags=["logs"])
 
-# Before Python 3.12, pydantic cannot describe a TypedDict.
-_Entry = make_dataclass("LogEntry", list(LogEntry.__annotations__.items()))
-
 Count = Annotated[int, Query(ge=0, le=10_000, description="How many past entries")]
 
 
-@router.get("", response_model=GenericAlias(list, _Entry))
+@router.get("", response_model=list[LogEntry])
 async def read_log(host: RunningHost, plugin: KnownPlugin, count: Count = 100) -> Json:
     return Json(await anyio.to_thread.run_sync(host.logs.tail, plugin, count))
 
 
-@router.get("/stream", **lines_of(_Entry))
+@router.get("/stream", **lines_of(LogEntry))
 async def follow_log(host: RunningHost, plugin: KnownPlugin, count: Count = 0) -> JsonLines:
     """Past entries, then each new one, as lines of JSON."""
     return JsonLines(_past_and_future(host.logs, plugin, count))

@@ -24,7 +24,7 @@ _MARKUP: Final = re.compile(r"<!--[^<>]*-->|</?[A-Za-z][^<>]*>")
 @dataclass(frozen=True, slots=True)
 class Element:
     tag: str
-    children: "list[Element | str]"
+    children: list[Element | str]
     # Only of `a`, and always http(s).
     href: str | None = None
 
@@ -41,7 +41,7 @@ def elements_of(text: str) -> list[Element | str]:
     return _tree(MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(text))
 
 
-def _tree(tokens: "list[Token]") -> list[Element | str]:
+def _tree(tokens: list[Token]) -> list[Element | str]:
     open_lists: list[list[Element | str]] = [[]]
     for token in tokens:
         siblings = open_lists[-1]
@@ -57,7 +57,7 @@ def _tree(tokens: "list[Token]") -> list[Element | str]:
     return open_lists[0]
 
 
-def _element(token: "Token", children: list[Element | str]) -> Element:
+def _element(token: Token, children: list[Element | str]) -> Element:
     if token.tag not in ("a", "img"):
         return Element(token.tag, children)
     url = str(token.attrs.get("href") or token.attrs.get("src"))
@@ -65,7 +65,7 @@ def _element(token: "Token", children: list[Element | str]) -> Element:
     return Element("a", children, url) if is_web else Element("span", children)
 
 
-def _leaves(token: "Token") -> list[Element | str]:
+def _leaves(token: Token) -> list[Element | str]:
     match token.type:
         case "inline":
             return _tree(token.children or [])

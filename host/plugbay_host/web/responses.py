@@ -32,7 +32,7 @@ class Empty(BaseModel):
 def _encode(value: Any) -> bytes:
     try:
         text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_fields)
-    except (TypeError, ValueError):  # This way takes anything, and far longer.
+    except TypeError, ValueError:  # This way takes anything, and far longer.
         plain = jsonable_encoder(value, custom_encoder=_BEYOND_JSON, sqlalchemy_safe=False)
         text = json.dumps(plain, ensure_ascii=False)
     return text.encode(errors="backslashreplace")

@@ -12,7 +12,6 @@ from functools import partial
 from time import monotonic
 from typing import Any, Final, Protocol, cast
 
-from plugbay_runner.eager import start_task
 from plugbay_runner.wire import heap
 from plugbay_runner.wire.codec import (
     NOTIFICATION,
@@ -127,7 +126,8 @@ class Peer(asyncio.Protocol):
 
     def _begin(self, request: Message) -> asyncio.Task[None]:
         _, call_id, method, params = request
-        task = start_task(self._answer(call_id, method, params), loop=self._loop)
+        # Only this task starts eagerly. A task factory would reorder a plugin's own code as well.
+        task = asyncio.Task(self._answer(call_id, method, params), loop=self._loop, eager_start=True)
         if not task.done():
             self.serving[call_id] = task
         return task

@@ -106,7 +106,7 @@ class Incoming:
                 return True
         return False
 
-    def _build(self, unpacker: msgpack.Unpacker, starts: Iterable[int]) -> Generator[None, None, None]:
+    def _build(self, unpacker: msgpack.Unpacker, starts: Iterable[int]) -> Generator[None]:
         for start, end in pairwise([*starts, self.end]):
             yield
             unpacker.feed(memoryview(self.data)[start:end])

@@ -12,28 +12,23 @@ from typing import (
     Annotated,
     Any,
     ClassVar,
-    Generic,
     Literal,
     Self,
-    TypeAlias,
     TypedDict,
-    TypeVar,
     cast,
     dataclass_transform,
 )
 
-import typing_extensions
 from pydantic import AliasChoices, ConfigDict, Field, TypeAdapter, with_config
 
 from plugbay_sdk.errors import CallFailed, ErrorCode
 
-R = TypeVar("R")
-Json: TypeAlias = dict[str, Any]
+type Json = dict[str, Any]
 
 REQUIRED: Any = inspect.Parameter.empty
 _NO_FALLBACK: Any = object()
 
-CAPABILITIES: dict[str, type["Capability[Any]"]] = {}
+CAPABILITIES: dict[str, type[Capability[Any]]] = {}
 """Every declared capability, by the dotted name that a manifest requests."""
 
 
@@ -130,7 +125,7 @@ class _Declaration:
         return f"{type(self).__name__}({fields})"
 
 
-class Capability(_Declaration, Generic[R]):
+class Capability[R](_Declaration):
     """One validated call from a plugin to the host. `R` is what the host's handler returns.
 
     Class keywords: `name` is the dotted name; `key` is where the answer carries the result;
@@ -200,7 +195,7 @@ class Capability(_Declaration, Generic[R]):
         return answer
 
 
-class Getter(Capability[R]):
+class Getter[R](Capability[R]):
     """Gives the plugin the value itself, or a `Failure`."""
 
     @classmethod
@@ -214,10 +209,7 @@ class Getter(Capability[R]):
         return value
 
 
-Extras = TypeVar("Extras", bound=Json | None)
-
-
-class Operation(Capability[Extras]):
+class Operation[Extras: Json | None](Capability[Extras]):
     """Gives the plugin a dict: `success`, and the handler's keys or `error`."""
 
     @classmethod
@@ -230,7 +222,7 @@ class Operation(Capability[Extras]):
         return answer
 
 
-class Report(Capability[R]):
+class Report[R](Capability[R]):
     """An operation whose result has a declared shape. Test `success` to tell it from a `Failure`."""
 
     @classmethod
@@ -260,8 +252,8 @@ def _validator(capability_name: str) -> Callable[[Json], Json]:
         ]
         for name, each in capability.arguments.items()
     }
-    # A dict is validated in a third of a model's time. pydantic takes `typing`'s only from Python 3.12 on.
-    shape: Any = cast(Any, typing_extensions.TypedDict)(capability.__name__, fields)
+    # A dict is validated in a third of a model's time.
+    shape: Any = cast(Any, TypedDict)(capability.__name__, fields)
     # Plugins pass QQ numbers as ints wherever an id is due.
     with_config(ConfigDict(coerce_numbers_to_str=True))(shape)
     return TypeAdapter(shape).validator.validate_python

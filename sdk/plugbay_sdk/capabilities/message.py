@@ -1,7 +1,7 @@
 """`ctx.message`: stored history. Times are Unix seconds."""
 
 from dataclasses import KW_ONLY
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from pydantic import NonNegativeInt
 
@@ -10,9 +10,9 @@ from plugbay_sdk.capabilities.proxy import Proxy, method
 from plugbay_sdk.shapes import Message
 
 if TYPE_CHECKING:
-    Messages: TypeAlias = list[Any]
+    type Messages = list[Any]
 else:  # Type checkers do not count a `Message` as a dict, though it is one.
-    Messages = list[Json]
+    type Messages = list[Json]
 
 
 class HistoryQuery(Getter[list[Message]]):

@@ -2,14 +2,11 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar, cast
+from typing import Any, Protocol, cast
 
 from plugbay_sdk.capabilities.base import Binder, Capability, Json
 
-P = ParamSpec("P")
-Result_co = TypeVar("Result_co", covariant=True)
-
-RpcCallFn: TypeAlias = Callable[[str, dict[str, Any], int | None], Awaitable[Any]]
+type RpcCallFn = Callable[[str, dict[str, Any], int | None], Awaitable[Any]]
 """Sends (capability name, raw arguments, deadline in ms or None) and gives the raw answer."""
 
 _RAW_DEADLINES = ("rpc_timeout_ms", "_timeout_ms")
@@ -23,12 +20,12 @@ class Proxy:
         self._rpc_call = rpc_call
 
 
-class Unwraps(Protocol[Result_co]):
-    def unwrap(self, answer: Any, args: Json) -> Result_co: ...
+class Unwraps[Result](Protocol):
+    def unwrap(self, answer: Any, args: Json) -> Result: ...
 
 
-class Method(Protocol[P, Result_co]):
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, Result_co]: ...
+class Method[**P, Result](Protocol):
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, Result]: ...
 
 
 def take_deadline(args: Json, timeout_ms: Any) -> int | None:
@@ -44,7 +41,7 @@ def take_deadline(args: Json, timeout_ms: Any) -> int | None:
     return int(timeout_ms)
 
 
-def method(declaration: Callable[P, Unwraps[Result_co]], **presets: Any) -> Method[P, Result_co]:
+def method[**P, Result](declaration: Callable[P, Unwraps[Result]], **presets: Any) -> Method[P, Result]:
     """The proxy method whose parameters are the capability's fields.
 
     `presets` are defaults of the method that differ from those of the raw call.
@@ -62,7 +59,7 @@ def method(declaration: Callable[P, Unwraps[Result_co]], **presets: Any) -> Meth
     call.__name__ = call.__qualname__ = name
     call.__doc__ = capability.__doc__
     vars(call)["__signature__"] = _signature(capability, presets)
-    return cast(Method[P, Result_co], call)
+    return cast(Method[P, Result], call)
 
 
 def _signature(capability: type[Capability[Any]], presets: Json) -> inspect.Signature:

@@ -5,11 +5,11 @@ from typing import Literal
 
 from pydantic import PositiveInt
 
-from plugbay_sdk.capabilities.base import Getter, Json, R
+from plugbay_sdk.capabilities.base import Getter, Json
 from plugbay_sdk.capabilities.proxy import Proxy, RpcCallFn, method
 
 
-class Statistic(Getter[R]):
+class Statistic[R](Getter[R]):
     _: KW_ONLY
     days: PositiveInt = 7
 

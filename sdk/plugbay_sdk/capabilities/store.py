@@ -1,19 +1,19 @@
 """`ctx.store`: small values by key, private to the plugin, kept across swaps and restarts."""
 
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 from pydantic import StringConstraints
 
-from plugbay_sdk.capabilities.base import Capability, Json, R
+from plugbay_sdk.capabilities.base import Capability, Json
 from plugbay_sdk.capabilities.proxy import Proxy, method
 from plugbay_sdk.errors import ErrorCode
 
-Key: TypeAlias = Annotated[str, StringConstraints(min_length=1, max_length=256)]
+type Key = Annotated[str, StringConstraints(min_length=1, max_length=256)]
 
 _FAILED = ErrorCode.E_CAPABILITY_FAILED
 
 
-class StoreCall(Capability[R]):
+class StoreCall[R](Capability[R]):
     @classmethod
     def unwrap(cls, answer: R, args: Json) -> R:
         return answer

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Any, Final, Literal, TypeVar
+from typing import Annotated, Any, Final, Literal
 
 from pydantic import Field, ValidationError
 
@@ -17,7 +17,6 @@ from plugbay_sdk.wording import MAX_REPORTED, field_problems
 KIND: Final = "ambrace"
 FILE_NAME: Final = "manifest.json"
 
-_Voice = TypeVar("_Voice", Prompt, Persona)
 _Hook = Literal[
     "context_inject",
     "before_generate",
@@ -130,7 +129,9 @@ def parse(data: bytes, folder: Path) -> Manifest | None:
     )
 
 
-def as_configured(manifest: Manifest, config: Mapping[str, Any], voice: _Voice) -> _Voice:
+def as_configured[Voice: (Prompt, Persona)](
+    manifest: Manifest, config: Mapping[str, Any], voice: Voice
+) -> Voice:
     """With what the operator has set in its place. The config has been checked against the same limits."""
     table = "prompt" if isinstance(voice, Prompt) else "chat"
     if KIND not in manifest.specs or not config.get(table):

@@ -1,7 +1,7 @@
 """What the declarations share."""
 
 from collections.abc import Sequence
-from typing import Annotated, Protocol, TypeVar
+from typing import Annotated, Protocol
 
 from pydantic import ConfigDict, Field
 
@@ -23,10 +23,7 @@ class _Identified(Protocol):
     id: str
 
 
-_Entries = TypeVar("_Entries", bound=Sequence[_Identified])
-
-
-def unique(entries: _Entries) -> _Entries:
+def unique[Entries: Sequence[_Identified]](entries: Entries) -> Entries:
     first: dict[str, int] = {}
     for position, entry in enumerate(entries):
         if (earlier := first.setdefault(entry.id, position)) != position:

@@ -52,7 +52,7 @@ def read_skill(data: bytes, path: Path, files: Mapping[str, bytes]) -> Skill:
         raise ManifestError(
             f'{path}: line {line}: {error.problem}. Correct the YAML there: text with ": " goes in "quotes".'
         ) from None
-    except (yaml.YAMLError, RecursionError):
+    except yaml.YAMLError, RecursionError:
         raise ManifestError(
             f"{path}: its front matter has control characters or is nested too deeply."
         ) from None

@@ -100,7 +100,7 @@ class _Files:
 def _imports(source: bytes) -> Iterator[_Import]:
     try:
         tree = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, RecursionError, MemoryError:
         return  # The runner reports it, with the line.
     blocks: list[tuple[list[ast.AST], bool]] = [([tree], False)]
     while blocks:

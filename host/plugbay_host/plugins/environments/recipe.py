@@ -34,7 +34,7 @@ class Recipe:
     complete: bool = False
 
     @classmethod
-    def of(cls, snapshot: Snapshot, *, debugged: bool = False) -> "Recipe":
+    def of(cls, snapshot: Snapshot, *, debugged: bool = False) -> Recipe:
         needs = requirements_of(snapshot)
         if debugged:
             needs = replace(needs, supplied=(*needs.supplied, "debugpy>=1.8"))

@@ -146,7 +146,7 @@ class Environments:
             inventory: dict[str, int] = json.loads((self.root / key / _INVENTORY).read_bytes())
             if all(os.lstat(f"{packages}/{name}").st_size == size for name, size in inventory.items()):
                 return self._finished(key)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             pass
         return None
 

@@ -61,7 +61,7 @@ class Exchange:
         self.kept: list[str] = []
 
     @classmethod
-    def to(cls, home: Home, receipt: Receipt, previous: Receipt | None) -> "Exchange":
+    def to(cls, home: Home, receipt: Receipt, previous: Receipt | None) -> Exchange:
         """A receipt without files makes it an uninstall."""
         if (unsettled := records_of(home, receipt.id) / "journal.json").exists():
             raise InstallError(

@@ -58,7 +58,7 @@ async def export(url: str, ref: str | None, archive: Path, timeout: float) -> st
     return commit
 
 
-async def _fetch(git: "_Git", url: str, ref: str | None) -> str:
+async def _fetch(git: _Git, url: str, ref: str | None) -> str:
     fetch = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules")
     try:
         await git(*fetch, "--depth=1", "--", url, ref or "HEAD")

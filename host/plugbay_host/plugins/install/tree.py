@@ -59,7 +59,7 @@ class Tree:
                 found = files + folders if with_folders else files
                 yield from ((Path(top) / name).relative_to(self.root).as_posix() for name in found)
 
-    def move(self, name: str, to: "Tree") -> None:
+    def move(self, name: str, to: Tree) -> None:
         with self._beside(name) as (here, leaf), to._beside(name, create=True) as (there, _):
             os.rename(leaf, leaf, src_dir_fd=here, dst_dir_fd=there)
 

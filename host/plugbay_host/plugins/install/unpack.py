@@ -107,7 +107,7 @@ def _copy(members: Iterable[_Member], into: Path, label: str) -> None:
                 flags, mode = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if member.mode & 0o100 else 0o666
                 with member.open() as source, os.fdopen(os.open(target, flags, mode), "wb") as copy:
                     shutil.copyfileobj(source, copy)
-        except (FileExistsError, NotADirectoryError):
+        except FileExistsError, NotADirectoryError:
             raise InstallError(f"{label}: {member.name!r} is in it twice. Pack it again.") from None
         except OSError as error:
             raise InstallError(f"{label}: {member.name!r}: {error.strerror}.") from None

@@ -103,7 +103,7 @@ class Container:
                         content += chunk
                         if len(content) > limit:
                             raise PlugbayError(f"{path} is larger than {limit:,} bytes. Make it smaller.")
-        except (httpx2.HTTPError, TimeoutError):
+        except httpx2.HTTPError, TimeoutError:
             raise PlugbayError(f"Its container did not answer for {path}.") from None
         return bytes(content)
 

@@ -40,7 +40,7 @@ class Engine:
     async def learn_traits(self) -> None:
         try:
             self.traits = Traits.of(json.loads("".join(await self.ask("info", "--format={{json .}}"))))
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             raise EngineFailed(
                 f"`{self._name} info` is not Podman's or Docker's. Check the engine."
             ) from None

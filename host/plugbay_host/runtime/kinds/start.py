@@ -1,7 +1,5 @@
 """What a launcher is given, and what it gives back."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol

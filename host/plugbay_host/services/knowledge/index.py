@@ -11,15 +11,12 @@ from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
-from operator import mul
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from plugbay_host.home import Home
 from plugbay_host.services.terms import index_terms, query_terms
 from plugbay_host.settings.services import KnowledgeSettings
 from plugbay_host.store.side_file import SideFile, transaction
-
-_T = TypeVar("_T")
 
 MAX_QUERY_TERMS = 64
 CANDIDATES = 100
@@ -104,12 +101,12 @@ class Index:
         present = await self._writer.run(lambda db: {row for (row,) in db.execute(sql, (source,))})
         return sum(await self._for_each(sorted(present.difference(keep)), delete))
 
-    async def _for_each(
-        self, values: Sequence[_T], change: Callable[[sqlite3.Connection, _T], int]
+    async def _for_each[T](
+        self, values: Sequence[T], change: Callable[[sqlite3.Connection, T], int]
     ) -> list[int]:
         """In short transactions. One for a whole book would pass the time limit, and lock others out."""
 
-        def commit(batch: Sequence[_T], db: sqlite3.Connection) -> list[int]:
+        def commit(batch: Sequence[T], db: sqlite3.Connection) -> list[int]:
             with transaction(db):
                 return [change(db, value) for value in batch]
 
@@ -149,7 +146,7 @@ class Index:
                 "WHERE id IN (SELECT value FROM json_each(?))",
                 (str([row for _, row in near]),),
             )
-            scored = [(sum(map(mul, wanted, array("f", own))), Passage(*row)) for own, *row in candidates]
+            scored = [(math.sumprod(wanted, array("f", own)), Passage(*row)) for own, *row in candidates]
             return [
                 passage for score, passage in sorted(scored, reverse=True) if score >= self._min_similarity
             ]
@@ -192,7 +189,7 @@ def _insert(db: sqlite3.Connection, key: tuple[str, str, str, str]) -> int:
     return row or 0
 
 
-def _unit(vector: Sequence[float]) -> "array[float]":
+def _unit(vector: Sequence[float]) -> array[float]:
     length = math.hypot(*vector) or 1.0
     return array("f", (value / length for value in vector))
 

@@ -4,7 +4,6 @@ A plugin has its own file and its own connections, so its slow query or large wr
 """
 
 from collections.abc import Callable
-from typing import TypeVar
 
 from plugbay_host.errors import PlugbayError
 from plugbay_host.home import Home
@@ -15,8 +14,6 @@ from plugbay_host.settings.services import DbSettings
 from plugbay_host.store.database import Database
 from plugbay_host.store.side_file import SideFile
 
-_T = TypeVar("_T")
-
 
 class Tables:
     def __init__(self, home: Home, settings: DbSettings, database: Database) -> None:
@@ -26,7 +23,7 @@ class Tables:
         self._own_files: dict[str, SideFile] = {}
         self._host_readers: dict[str, SideFile] = {}
 
-    async def read(self, plugin_id: str, model: str, work: Callable[[View], _T]) -> _T:
+    async def read[T](self, plugin_id: str, model: str, work: Callable[[View], T]) -> T:
         if model not in HOST_MODELS:
             return await self.write(plugin_id, model, lambda table: work(table.view()))
         await self._database.settle()
@@ -34,7 +31,7 @@ class Tables:
             self._host_readers[plugin_id] = SideFile(self._database.path)
         return await self._host_readers[plugin_id].run(lambda db: work(View(db, *HOST_MODELS[model])))
 
-    async def write(self, plugin_id: str, model: str, work: Callable[[PrivateTable], _T]) -> _T:
+    async def write[T](self, plugin_id: str, model: str, work: Callable[[PrivateTable], T]) -> T:
         if model in HOST_MODELS:
             raise PlugbayError(f"{model} is the host's, and read-only. Use a table name of your own.")
         if plugin_id not in self._own_files:

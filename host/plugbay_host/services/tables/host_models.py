@@ -13,7 +13,7 @@ from plugbay_host.services.tables.view import Column
 def _seconds(moment: Any) -> float:
     try:
         return (moment if isinstance(moment, datetime) else datetime.fromisoformat(moment)).timestamp()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise PlugbayError("A filter on a time takes a datetime or its ISO text.") from None
 
 
