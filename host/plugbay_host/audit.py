@@ -12,6 +12,7 @@ from typing import Final, Literal, NamedTuple
 
 from plugbay_host.home import Home
 from plugbay_host.json_lines import line_of, open_to_add, read_backwards
+lazy from plugbay_host.logs import get_logger
 
 MAX_FILE_BYTES: Final = 4 * 2**20
 _MAX_TEXT: Final = 500
@@ -76,8 +77,6 @@ class Audit:
                 if file.tell() > MAX_FILE_BYTES:
                     self._path.replace(self._older)
         except OSError as error:
-            from plugbay_host.logs import get_logger
-
             # A full disk must not keep the operator from disabling whatever fills it.
             get_logger().error(f"{self._path}: {error.strerror}. This was not audited.", **fields)
 

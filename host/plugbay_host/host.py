@@ -4,7 +4,7 @@ import os
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import anyio
 
@@ -34,9 +34,9 @@ from plugbay_host.store.history import Message
 from plugbay_host.store.plugins import PluginRecords
 from plugbay_runner.wire import heap
 from plugbay_sdk.errors import CallFailed, ErrorCode
-
-if TYPE_CHECKING:
-    from plugbay_host.models.requests import Client
+lazy from plugbay_host.cluster.placement import Cluster
+lazy from plugbay_host.models.requests import Client
+lazy from plugbay_host.parts import Parts
 
 
 class Host:
@@ -188,15 +188,11 @@ class Host:
         fleet = Fleet(services, self._catalog.plugins)
         self._running, self._has_run = (fleet, stack), True
         if not self._idle and uses_workers(self.home, self.settings):
-            from plugbay_host.cluster.placement import Cluster
-
             services.placements.append(await stack.enter_async_context(Cluster(services, fleet.plugins)))
         return services, database
 
     def _build_parts(self, services: Services, database: Database) -> None:
-        # Imported only now, while the fork server warms up on another core.
-        from plugbay_host.parts import Parts
-
+        # `Parts` is imported only now, while the fork server warms up on another core.
         routing = self._catalog, self._hooks, self._events, self.tools, self.capabilities
         parts = Parts(
             services,

@@ -7,6 +7,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, Final
+lazy from importlib.metadata import version
 
 import typer
 
@@ -36,8 +37,6 @@ COMMANDS: Final = {
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
         print(f"Plugbay {version('plugbay')}")
         raise typer.Exit
 

@@ -8,10 +8,16 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+lazy import anyio
 
 from plugbay_host.cli.options import HERE, GrantOption, HomeOption, JsonOption
 from plugbay_host.cli.output import print_json, print_problem, print_table, print_text
 from plugbay_host.home import Home
+lazy from plugbay_host.check import check_plugin
+lazy from plugbay_host.cli.dev import develop
+lazy from plugbay_host.editor_schemas import manifest_schema, settings_schema
+lazy from plugbay_host.pack import gather, write_zip
+lazy from plugbay_host.scaffolds import write_scaffold
 
 _PANEL = "Write plugins"
 
@@ -31,8 +37,6 @@ def new(
     ] = None,
 ) -> None:
     """Write a working plugin, with a manifest, a config model and tests."""
-    from plugbay_host.scaffolds import write_scaffold
-
     made = write_scaffold(folder, kind.value, plugin_id)
     where = shlex.quote(str(folder))
     print_text(
@@ -58,8 +62,6 @@ def dev(
     grant: GrantOption = None,
 ) -> None:
     """Run a plugin in a scratch home, chat with it here, and reload it on each save."""
-    from plugbay_host.cli.dev import develop
-
     raise typer.Exit(develop([folder, *(others or ())], settings, debug, grant or ()))
 
 
@@ -71,10 +73,6 @@ def check(
     home: HomeOption = HERE,
 ) -> None:
     """Load a plugin up to, but not including, on_load, read its code, and report what is wrong."""
-    import anyio
-
-    from plugbay_host.check import check_plugin
-
     report = anyio.run(partial(check_plugin, folder, home=Home(home)))
     failed = any(strict or problem.severity == "error" for problem in report.problems)
     if as_json:
@@ -100,8 +98,6 @@ def pack(
     ] = None,
 ) -> None:
     """Write a reproducible zip of a plugin, without local config, secrets, caches or data."""
-    from plugbay_host.pack import gather, write_zip
-
     contents = gather(folder, without=output)
     path = output or HERE
     path = path / contents.zip_name if path.is_dir() else path
@@ -114,6 +110,4 @@ def pack(
 @commands.command(rich_help_panel=_PANEL)
 def schema(document: Annotated[Document, typer.Argument(help="_manifest.json or plugbay.toml.")]) -> None:
     """Print a JSON Schema, with which an editor completes and checks the file."""
-    from plugbay_host.editor_schemas import manifest_schema, settings_schema
-
     print_json(manifest_schema() if document is Document.manifest else settings_schema())

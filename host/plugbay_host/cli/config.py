@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+lazy import anyio
 
 from plugbay_host.cli.client import audited
 from plugbay_host.cli.options import HERE, ONE_PLUGIN, HomeOption, PluginArgument
@@ -14,6 +15,10 @@ from plugbay_host.dotted import look_up
 from plugbay_host.errors import PlugbayError
 from plugbay_host.home import Home
 from plugbay_host.terminal import printable_json
+lazy from plugbay_host.check import inspect_plugin
+lazy from plugbay_host.plugins.config_file import ConfigFile
+lazy from plugbay_host.plugins.config_secrets import Secrets
+lazy from plugbay_host.plugins.discovery import find
 
 commands = typer.Typer()
 
@@ -27,9 +32,6 @@ def config(
     home: HomeOption = HERE,
 ) -> None:
     """Show a plugin's settings or one of them, or set one."""
-    from plugbay_host.plugins.config_file import ConfigFile
-    from plugbay_host.plugins.discovery import find
-
     file = ConfigFile(find(Home(home), plugin).folder)
     if key is None:
         if (raw := file.raw()) is None:
@@ -49,12 +51,6 @@ def config(
 
 
 def _change(home: Home, folder: Path, key: str, text: str) -> None:
-    import anyio
-
-    from plugbay_host.check import inspect_plugin
-    from plugbay_host.plugins.config_file import ConfigFile
-    from plugbay_host.plugins.config_secrets import Secrets
-
     file = ConfigFile(folder)
     before = anyio.run(partial(inspect_plugin, folder, home=home))
     current = look_up(before.default_config, key)

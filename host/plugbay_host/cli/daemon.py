@@ -10,6 +10,8 @@ from plugbay_host.cli.options import HERE, HomeOption, JsonOption
 from plugbay_host.cli.output import print_json, print_problem, print_table, print_text
 from plugbay_host.cli.worker import InsecureOption, checked_nats
 from plugbay_host.home import Home
+lazy from plugbay_host.cli.serve import serve
+lazy from plugbay_host.logs import configure_logging
 
 DEFAULT_PORT = 7529
 _STATE_STYLES = {"serving": "green", "failed": "bold red", "disabled": "dim"}
@@ -38,9 +40,6 @@ def run(
     home: HomeOption = HERE,
 ) -> None:
     """Run the plugins until Ctrl-C or SIGTERM."""
-    from plugbay_host.cli.serve import serve
-    from plugbay_host.logs import configure_logging
-
     (place := Home(home)).require_folder()
     configure_logging(json=log_format is LogFormat.json, level=log_level or ("warning" if chat else "info"))
     cluster = {key: value for key, value in (("nats", nats), ("insecure", insecure)) if value}

@@ -6,9 +6,10 @@ import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+lazy import anyio
 
 from plugbay_host.cli import installing
 from plugbay_host.cli.client import Client, NoDaemon
@@ -17,10 +18,15 @@ from plugbay_host.cli.options import HERE, HomeOption, JsonOption
 from plugbay_host.cli.output import print_json, print_problem, print_text
 from plugbay_host.errors import PlugbayError
 from plugbay_host.home import Home, HomeUnavailable
-
-if TYPE_CHECKING:
-    from plugbay_host.plugins.discovery import Found
-    from plugbay_host.runtime.installer import Installer
+lazy from plugbay_host.cli import back_ends
+lazy from plugbay_host.maibot_settings import bot_config_of
+lazy from plugbay_host.plugins.config_file import ConfigError, ConfigFile
+lazy from plugbay_host.plugins.discovery import Found, discover, find
+lazy from plugbay_host.plugins.install import receipts
+lazy from plugbay_host.plugins.order import load_order
+lazy from plugbay_host.runtime.installer import Installer
+lazy from plugbay_host.settings import load_settings
+lazy from plugbay_host.settings.strays import rules_for_no_plugin
 
 _LOW_SPACE_BYTES = 200 * 2**20
 
@@ -63,8 +69,6 @@ def doctor(
 
 
 def _home_findings(home: Home) -> Iterator[Finding]:
-    from plugbay_host.settings import load_settings
-
     if not home.root.is_dir():
         yield Finding("error", None, f"{home.root} is not a folder.", f"mkdir -p {_word(home.root)}")
         return
@@ -88,17 +92,10 @@ def _home_findings(home: Home) -> Iterator[Finding]:
 
 
 def _awaits_import(home: Home) -> bool:
-    from plugbay_host.maibot_settings import bot_config_of
-
     return bot_config_of(home).exists() and not home.settings_file.exists()
 
 
 def _plugin_findings(home: Home, only: str | None) -> Iterator[Finding]:
-    from plugbay_host.plugins.discovery import discover, find
-    from plugbay_host.plugins.order import load_order
-    from plugbay_host.settings import load_settings
-    from plugbay_host.settings.strays import rules_for_no_plugin
-
     if only:
         find(home, only)
     listing = discover(home)
@@ -123,12 +120,6 @@ def _plugin_findings(home: Home, only: str | None) -> Iterator[Finding]:
 
 
 def _back_end_findings(home: Home, only: str | None) -> Iterator[Finding]:
-    import anyio
-
-    from plugbay_host.cli import back_ends
-    from plugbay_host.plugins.discovery import discover
-    from plugbay_host.settings import load_settings
-
     settings, edit = load_settings(home), f"$EDITOR {_word(home.settings_file)}"
     manifests = [
         each.manifest for each in discover(home).values() if each.manifest and only in (None, each.id)
@@ -151,9 +142,6 @@ def _back_end_findings(home: Home, only: str | None) -> Iterator[Finding]:
 def _disk_findings(
     home: Home, found: Found, listing: dict[str, Found], unmet: str | None
 ) -> Iterator[Finding]:
-    from plugbay_host.plugins.config_file import ConfigError, ConfigFile
-    from plugbay_host.plugins.install import receipts
-
     plugin, is_ours = _word(found.id), False
     try:
         is_ours = receipts.origin_of(home, found.id) is not None

@@ -13,6 +13,7 @@ from plugbay_host.cli.output import print_json, print_table, print_text
 from plugbay_host.errors import PlugbayError
 from plugbay_host.home import Home
 from plugbay_host.routing.hook_points import built_in_points
+lazy from plugbay_host.settings import load_settings
 
 commands = typer.Typer()
 
@@ -71,8 +72,6 @@ def _points(home: Path) -> list[dict[str, Any]]:
     try:
         points: list[dict[str, Any]] = Client(home).get("hooks")
     except NoDaemon as absent:
-        from plugbay_host.settings import load_settings
-
         typer.secho(f"No subscribers are shown. {absent}", dim=True, err=True)
         timeout = load_settings(Home(home)).chat.hook_timeout
         points = [asdict(point) | {"subscribers": []} for point in built_in_points(timeout)]

@@ -4,9 +4,10 @@ import sys
 import textwrap
 from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+lazy import anyio
 
 from plugbay_host.cli import installing
 from plugbay_host.cli.options import HERE, GrantOption, HomeOption, JsonOption, PluginArgument
@@ -15,9 +16,13 @@ from plugbay_host.errors import PlugbayError
 from plugbay_host.home import Home
 from plugbay_host.plugins import privileges
 from plugbay_host.terminal import printable
-
-if TYPE_CHECKING:
-    from plugbay_host.plugins.install.planning import Plan
+lazy from plugbay_host.plugins.discovery import discover, find
+lazy from plugbay_host.plugins.install import receipts
+lazy from plugbay_host.plugins.install.planning import Plan
+lazy from plugbay_host.plugins.install.sources import parse_source
+lazy from plugbay_host.plugins.install.staging import Staging
+lazy from plugbay_host.plugins.market import Market
+lazy from plugbay_host.settings import load_settings
 
 PANEL = "Get and remove plugins"
 _SOURCE = typer.Argument(metavar="SOURCE", help="A folder, a zip, a git URL or a market id.")
@@ -77,11 +82,6 @@ def search(
     home: HomeOption = HERE,
 ) -> None:
     """Find plugins in the market."""
-    import anyio
-
-    from plugbay_host.plugins.market import Market
-    from plugbay_host.settings import load_settings
-
     market = Market(Home(home), load_settings(Home(home)).install.market)
     with installing.progress_bar() as progress:
         progress("Reading the market")
@@ -114,9 +114,6 @@ def verify(
     home: HomeOption = HERE,
 ) -> None:
     """Name the files that differ from what was installed."""
-    from plugbay_host.plugins.discovery import discover, find
-    from plugbay_host.plugins.install import receipts
-
     place = Home(home)
     installing.settle(place)
     if plugin:
@@ -141,12 +138,6 @@ def verify(
 def _install(
     home: Home, text: str | None, ref: str | None, yes: bool, grant: list[str], upgrading: str | None
 ) -> None:
-    import anyio
-
-    from plugbay_host.plugins.install.sources import parse_source
-    from plugbay_host.plugins.install.staging import Staging
-    from plugbay_host.settings import load_settings
-
     home.require_folder()
     installing.settle(home)
     staging = Staging(home, load_settings(home))

@@ -4,16 +4,21 @@ import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlencode
+
+lazy import anyio
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from plugbay_host.cli.client import Client, NoDaemon, audited
 from plugbay_host.cli.output import print_problem
 from plugbay_host.home import Home, HomeUnavailable
 from plugbay_host.terminal import printable
-
-if TYPE_CHECKING:
-    from plugbay_host.runtime.installer import Installer
+lazy from plugbay_host.host import Host
+lazy from plugbay_host.logs import configure_logging
+lazy from plugbay_host.plugins.install import exchange
+lazy from plugbay_host.runtime.installer import Installer
 
 
 def granting(names: list[str]) -> str:
@@ -37,11 +42,6 @@ def uninstall(home: Home, plugin_id: str, *, purge: bool) -> Any:
 
 
 def in_idle_host[T](home: Home, work: Callable[[Installer], Awaitable[T]]) -> T:
-    import anyio
-
-    from plugbay_host.host import Host
-    from plugbay_host.logs import configure_logging
-
     async def run() -> T:
         async with Host(home.root, idle=True) as host:
             return await work(host.installer)
@@ -59,8 +59,6 @@ def settle(home: Home) -> None:
 
 def recover(home: Home) -> list[str]:
     """Returns what cannot be settled."""
-    from plugbay_host.plugins.install import exchange
-
     if exchange.interrupted(home):
         with suppress(HomeUnavailable), home.lock():  # A host that has the lock is still at work.
             return exchange.recover(home)
@@ -73,9 +71,6 @@ def progress_bar() -> Iterator[Callable[[str], None]]:
     if not sys.stderr.isatty():
         yield lambda _: None
         return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
     columns = BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("", total=None)

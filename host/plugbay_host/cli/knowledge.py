@@ -3,18 +3,18 @@
 import os
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+lazy import anyio
 
 from plugbay_host.cli.options import HERE, HomeOption
 from plugbay_host.cli.output import print_error, print_table, print_text
 from plugbay_host.errors import PlugbayError
 from plugbay_host.home import Home
-
-if TYPE_CHECKING:
-    from plugbay_host.services.knowledge.index import Index
-
+lazy from plugbay_host.services.knowledge.documents import read_passages
+lazy from plugbay_host.services.knowledge.index import Index, Scope
+lazy from plugbay_host.settings import load_settings
 
 knowledge = typer.Typer(no_args_is_help=True, help="Give the bot documents to search.")
 commands = typer.Typer()
@@ -27,7 +27,6 @@ def add(
     home: HomeOption = HERE,
 ) -> None:
     """Add files, for every chat. A file that is added again replaces its earlier text."""
-    from plugbay_host.services.knowledge.documents import read_passages
 
     async def add_all(index: Index) -> bool:
         failed = False
@@ -61,8 +60,6 @@ def search(
     home: HomeOption = HERE,
 ) -> None:
     """Show the passages that best match some words."""
-    from plugbay_host.services.knowledge.index import Scope
-
     found = (_if_in_use(home, lambda index: index.by_words(query, Scope(chat))) or [])[:limit]
     print_text("\n\n".join(f"{each.source}\n{each.text}" for each in found) or "Nothing matches.")
 
@@ -97,11 +94,6 @@ def _if_in_use[T](root: Path, work: Callable[[Index], Awaitable[T]]) -> T | None
 
 
 def _with_index[T](root: Path, work: Callable[[Index], Awaitable[T]]) -> T:
-    import anyio
-
-    from plugbay_host.services.knowledge.index import Index
-    from plugbay_host.settings import load_settings
-
     async def run() -> T:
         home = Home(root)
         index = Index(home, load_settings(home).knowledge)

@@ -11,6 +11,9 @@ from plugbay_host.cli.options import HERE, ONE_PLUGIN, HomeOption, JsonOption, P
 from plugbay_host.cli.output import print_json
 from plugbay_host.errors import PlugbayError
 from plugbay_host.home import Home
+lazy from plugbay_host.logs import PluginLogs
+lazy from plugbay_host.logs.output import render_line, wants_colour
+lazy from plugbay_host.plugins.discovery import find
 
 MAX_PAST_WHEN_FOLLOWING = 10_000
 
@@ -28,9 +31,6 @@ def logs(
     home: HomeOption = HERE,
 ) -> None:
     """Show what a plugin logged and printed, even when Plugbay is not running."""
-    from plugbay_host.logs import PluginLogs
-    from plugbay_host.logs.output import render_line, wants_colour
-
     if follow:
         if count > MAX_PAST_WHEN_FOLLOWING:
             raise PlugbayError(
@@ -40,8 +40,6 @@ def logs(
     elif past := PluginLogs(Home(home).logs).tail(plugin, count):
         entries = iter(past)
     else:
-        from plugbay_host.plugins.discovery import find
-
         find(Home(home), plugin)  # Tells a misspelt id from a quiet plugin.
         return
     colour = wants_colour(sys.stdout)

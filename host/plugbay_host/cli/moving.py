@@ -8,6 +8,7 @@ from plugbay_host.cli.options import HERE, HomeOption
 from plugbay_host.cli.output import print_problem, print_text
 from plugbay_host.errors import PlugbayError
 from plugbay_host.home import Home
+lazy from plugbay_host.maibot_settings import convert
 
 commands = typer.Typer()
 
@@ -15,8 +16,6 @@ commands = typer.Typer()
 @commands.command()
 def import_settings(home: HomeOption = HERE) -> None:
     """Write plugbay.toml from the settings of the MaiBot in this folder."""
-    from plugbay_host.maibot_settings import convert
-
     place = Home(home)
     text, left = convert(place)
     try:

@@ -7,6 +7,8 @@ from typing import Annotated
 import typer
 
 from plugbay_host.errors import UnknownPlugin
+lazy from plugbay_host.home import Home
+lazy from plugbay_host.plugins.discovery import discover
 
 HOME_VARIABLE = "PLUGBAY_HOME"
 HOME_HELP = f"The folder that holds plugins/. Default: ${HOME_VARIABLE}, else the current folder."
@@ -40,9 +42,6 @@ def _plugin_id(text: str) -> str:
 
 
 def _installed_ids(context: typer.Context) -> list[str]:
-    from plugbay_host.home import Home
-    from plugbay_host.plugins.discovery import discover
-
     named = context.params.get("home") or context.find_root().params.get("home")
     return list(discover(Home(Path(named or os.environ.get(HOME_VARIABLE, HERE)))))
 

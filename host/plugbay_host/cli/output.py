@@ -5,6 +5,9 @@ import sys
 from collections.abc import Iterable, Sequence
 
 import typer
+lazy from rich.console import Console
+lazy from rich.table import Table
+lazy from rich.text import Text
 
 from plugbay_host.terminal import printable, printable_json
 
@@ -32,10 +35,6 @@ def print_error(message: str) -> None:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], styles: dict[str, str]) -> None:
     """`styles` colours the cells that hold exactly one of its keys."""
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
     table = Table(box=None, pad_edge=False, header_style="bold")
     for heading in headings:
         table.add_column(heading, overflow="fold")

@@ -12,6 +12,7 @@ from plugbay_host.cli.installing import granting, in_idle_host
 from plugbay_host.cli.options import HERE, ONE_PLUGIN, GrantOption, HomeOption, JsonOption, PluginArgument
 from plugbay_host.cli.output import print_json, print_text
 from plugbay_host.home import Home
+lazy from plugbay_host.runtime.permits import Change
 
 commands = typer.Typer()
 
@@ -76,8 +77,6 @@ def _show(home: Home, plugin: str) -> Any:
 def _allow(home: Home, plugin: str, fields: dict[str, Any]) -> Any:
     with suppress(NoDaemon):
         return Client(home.root).post("plugins", plugin, "allow", body=fields)
-    from plugbay_host.runtime.permits import Change
-
     change = Change.model_construct(**fields)
     with audited(home, "allow", plugin, str(change)):
         return asdict(in_idle_host(home, lambda installer: installer.permits.allow(plugin, change)))

@@ -7,12 +7,22 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+lazy import anyio
 
 from plugbay_host.cli.client import Client, NoDaemon
 from plugbay_host.cli.options import HERE, HomeOption, PluginArgument
 from plugbay_host.cli.output import print_text
 from plugbay_host.errors import PlugbayError
 from plugbay_host.home import Home
+lazy from plugbay_host.cluster.broker import Broker
+lazy from plugbay_host.cluster.credentials import FILE_NAME, Credentials
+lazy from plugbay_host.cluster.setup import HOST, write_setup
+lazy from plugbay_host.cluster.worker import work
+lazy from plugbay_host.logs import configure_logging
+lazy from plugbay_host.plugins.discovery import discover
+lazy from plugbay_host.plugins.whereabouts import Register, is_stateless
+lazy from plugbay_host.settings import load_settings
+lazy from plugbay_host.settings.cluster import NAME_PATTERN, checked_url
 
 commands = typer.Typer()
 cluster = typer.Typer(no_args_is_help=True, help="Set up workers on other machines.")
@@ -22,8 +32,6 @@ commands.add_typer(cluster, name="cluster")
 def checked_nats(url: str | None) -> str | None:
     if url is None:
         return None
-    from plugbay_host.settings.cluster import checked_url
-
     try:
         return checked_url(url)
     except ValueError as error:
@@ -46,13 +54,6 @@ def worker(
     home: HomeOption = HERE,
 ) -> None:
     """Run plugins for a host on another machine, until Ctrl-C or SIGTERM."""
-    import anyio
-
-    from plugbay_host.cluster.broker import Broker
-    from plugbay_host.cluster.credentials import FILE_NAME, Credentials
-    from plugbay_host.cluster.worker import work
-    from plugbay_host.logs import configure_logging
-
     credentials = Credentials.of(own := Home(home))
     if not (name := name or (credentials.user if credentials else None)):
         raise PlugbayError(f"{own.state / FILE_NAME}: is missing. Copy it from `plugbay cluster init`.")
@@ -73,8 +74,6 @@ def init(
     listen: Annotated[str | None, typer.Option(metavar="IP", help="Default: the address.")] = None,
 ) -> None:
     """Write a broker's nats.conf, with TLS and a user for the host and each worker."""
-    from plugbay_host.cluster.setup import HOST, write_setup
-
     workers = {}
     for entry in worker:
         name, _, labels = entry.partition(":")
@@ -98,10 +97,6 @@ def moved(
     home: HomeOption = HERE,
 ) -> None:
     """Say that you have copied a disabled plugin's files to another machine."""
-    from plugbay_host.plugins.discovery import discover
-    from plugbay_host.plugins.whereabouts import Register, is_stateless
-    from plugbay_host.settings import load_settings
-
     if not (found := discover(own := Home(home)).get(plugin)):
         raise PlugbayError(f"No plugin in {own.plugins} has the id {plugin!r}.")
     if found.manifest and is_stateless(found.manifest, load_settings(own)):
@@ -117,8 +112,6 @@ def moved(
 
 
 def _checked_name(name: str) -> str:
-    from plugbay_host.settings.cluster import NAME_PATTERN
-
     if not re.fullmatch(NAME_PATTERN, name):
         raise PlugbayError(f'{name!r}: a name or label is up to 64 letters, digits, "_" and "-".')
     return name

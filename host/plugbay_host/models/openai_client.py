@@ -5,12 +5,15 @@ Retries are the `openai` library's: lost connections, 408, 409, 429 and 5xx, wit
 
 import asyncio
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Final
+from typing import Any, Final
 from urllib.parse import urlsplit
 
 import anyio
 from pydantic import BaseModel
 from pydantic_core import from_json, to_jsonable_python
+lazy import openai
+lazy from httpx2 import Response
+lazy from openai import APIConnectionError, APIStatusError, AsyncOpenAI
 
 from plugbay_host.models import openai_chat as chat
 from plugbay_host.models.openai_errors import CHECK_URL, refused, unreachable
@@ -26,10 +29,6 @@ from plugbay_host.models.requests import (
     Transcript,
 )
 from plugbay_host.models.responses import Metered, Vector
-
-if TYPE_CHECKING:
-    from httpx2 import Response
-    from openai import AsyncOpenAI
 
 BATCHES_AT_ONCE: Final = 4
 _CONNECT_SECONDS: Final = 10.0
@@ -116,9 +115,6 @@ class OpenAiClient:
 
     async def _post(self, target: Target, path: str, fields: Json, **upload: Any) -> bytes:
         client = await self._client(target)
-        from httpx2 import Response
-        from openai import APIConnectionError, APIStatusError
-
         limit = target.provider.timeout
         try:
             body = {**to_jsonable_python(target.model.extra_params), **fields, "model": target.model_id}
@@ -148,7 +144,6 @@ class OpenAiClient:
 def _open(target: Target) -> AsyncOpenAI:
     """Slow: it imports the library and loads the system's certificates."""
     key, provider = target.api_key(), target.provider
-    import openai
 
     async def sign(request: Any) -> None:
         # The library adds headers from OPENAI_* variables, which may belong to another endpoint.

@@ -12,6 +12,7 @@ from plugbay_host.home import Home
 from plugbay_host.routing.catalog import Catalog
 from plugbay_host.settings import MAX_SETTINGS_BYTES, Settings, SettingsError, load_settings
 from plugbay_host.settings.agent import ToolRule
+lazy from plugbay_host.plugins.toml_edit import edit_toml
 
 
 class ToolRules:
@@ -36,8 +37,6 @@ class ToolRules:
             self._catalog.touch()
 
     def _write(self, plugin_id: str, tool: str, rule: dict[str, Any]) -> None:
-        from plugbay_host.plugins.toml_edit import edit_toml
-
         load_settings(self._home)  # Reports a file that was broken since the host started.
         path = self._home.settings_file.resolve()
         raw = read_file(path, MAX_SETTINGS_BYTES) if path.exists() else b""

@@ -10,6 +10,7 @@ from plugbay_host.documents import decode, parse_toml
 from plugbay_host.errors import PlugbayError
 from plugbay_host.files import UnreadableFile, mode_of, read_file, write_atomically
 from plugbay_sdk.config import enabled_flag
+lazy from plugbay_host.plugins.toml_edit import edit_toml, same
 
 CONFIG_NAME = "config.toml"
 MAX_CONFIG_BYTES = 4 * 2**20
@@ -98,8 +99,6 @@ class ConfigFile:
     def _edit(
         self, raw: bytes | None, current: dict[str, Any], wanted: dict[str, Any], comments: Mapping[str, str]
     ) -> None:
-        from plugbay_host.plugins.toml_edit import edit_toml, same
-
         if raw is not None and same(current, wanted):
             return
         text = edit_toml(decode(raw or b"", self.path, ConfigError), current, wanted, comments, self._reread)

@@ -11,6 +11,10 @@ from functools import cache
 from itertools import islice
 from typing import Any, Final
 
+lazy from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError, validators
+lazy from jsonschema.exceptions import best_match
+lazy from referencing import Registry
+
 from plugbay_host.routing.patterns import THREAD_SECONDS, BadPattern, Pattern
 
 MAX_SCHEMA_CHARS: Final = 100_000
@@ -37,8 +41,6 @@ class BadSchema(ValueError):
 
 def usable_schema(schema: dict[str, Any], *, allow_refs: bool = True) -> dict[str, Any]:
     """A copy with common slips mended, which is valid JSON Schema 2020-12. Raises `BadSchema`."""
-    from jsonschema import Draft202012Validator, FormatChecker, SchemaError
-
     try:
         text = json.dumps(schema, ensure_ascii=False, allow_nan=False)
         if len(text) > MAX_SCHEMA_CHARS:
@@ -58,9 +60,6 @@ def usable_schema(schema: dict[str, Any], *, allow_refs: bool = True) -> dict[st
 
 def problems(schema: dict[str, Any], value: Any, supplied: Collection[str] = ()) -> list[str]:
     """How `value` breaks a usable schema. The `supplied` properties are not required of it."""
-    from jsonschema.exceptions import best_match
-    from referencing import Registry
-
     if supplied:
         schema = schema | {"required": [key for key in schema.get("required", ()) if key not in supplied]}
     _deadline.set(time.monotonic() + CHECK_SECONDS)
@@ -121,8 +120,6 @@ def _check_deadline() -> None:
 @cache
 def _validator() -> Any:
     """The 2020-12 validator, with a deadline, and with every use of `re` replaced."""
-    from jsonschema import Draft202012Validator, ValidationError, validators
-
     stock: dict[str, Any] = dict(Draft202012Validator.VALIDATORS)
 
     def pattern(validator: Any, source: str, value: Any, schema: Any) -> Iterator[Any]:

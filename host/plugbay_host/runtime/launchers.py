@@ -12,6 +12,7 @@ from typing import Protocol, Self
 
 import anyio
 import anyio.abc
+lazy import psutil
 
 from plugbay_host.plugins.system_paths import passed_variables
 from plugbay_runner import system
@@ -151,8 +152,6 @@ class _Warded:
 
 
 def _is_alive(pid: int) -> bool:
-    import psutil
-
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Final
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+lazy from cronsim import CronSim, CronSimError
+
 from plugbay_host.errors import PlugbayError
 
 SHORTEST: Final = 0.01
@@ -71,8 +73,6 @@ class Schedule:
         if self.every:
             start = after if previous is None else previous
             return start + (max(after - start, 0) // self.every + 1) * self.every
-        from cronsim import CronSim, CronSimError
-
         expression = self.cron or ""
         try:
             if len(expression) > MAX_CRON:

@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Final
 
+lazy from watchfiles import awatch
+lazy from watchfiles._rust_notify import WatchfilesRustInternalError
+
 from plugbay_host.home import Home
 from plugbay_host.logs import get_logger
 from plugbay_host.plugins.config_file import CONFIG_NAME
@@ -43,8 +46,6 @@ class Watcher:
         await asyncio.wait([self._watching])
 
     async def _run(self) -> None:
-        from watchfiles._rust_notify import WatchfilesRustInternalError
-
         failed = 0
         try:
             while not self._stop.is_set():
@@ -65,8 +66,6 @@ class Watcher:
 
     async def _watch(self) -> None:
         """Return when the watch has to be set up anew."""
-        from watchfiles import awatch
-
         self._links = self._find_links()
         watched = self._root.stat()
         caught_up = False

@@ -3,15 +3,14 @@
 import re
 from dataclasses import dataclass
 from html import unescape
-from typing import TYPE_CHECKING, Annotated, Final
+from typing import Annotated, Final
 
 from anyio.to_thread import run_sync
 from fastapi import APIRouter, Body
+lazy from markdown_it import MarkdownIt
+lazy from markdown_it.token import Token
 
 from plugbay_host.web.responses import Json
-
-if TYPE_CHECKING:
-    from markdown_it.token import Token
 
 router = APIRouter(tags=["overview"])
 
@@ -36,8 +35,6 @@ async def parse_markdown(text: Annotated[str, Body(embed=True, max_length=MAX_CH
 
 
 def elements_of(text: str) -> list[Element | str]:
-    from markdown_it import MarkdownIt
-
     return _tree(MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(text))
 
 

@@ -8,6 +8,7 @@ from starlette.responses import Response
 
 from plugbay_host.web.dependencies import RunningHost
 from plugbay_host.web.responses import Json
+lazy from plugbay_host.web import exposition
 
 router = APIRouter(tags=["monitoring"])
 
@@ -29,8 +30,6 @@ async def health() -> Json:
     responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}},
 )
 async def metrics(host: RunningHost) -> Response:
-    from plugbay_host.web import exposition
-
     # The figures are read on the loop, where they change. Writing them out is the slow part.
     text = await run_sync(exposition.render, exposition.read(host))
     return Response(text, media_type=exposition.CONTENT_TYPE)

@@ -12,7 +12,7 @@ from plugbay_sdk.shapes import Message
 if TYPE_CHECKING:
     type Messages = list[Any]
 else:  # Type checkers do not count a `Message` as a dict, though it is one.
-    type Messages = list[Json]
+    Messages = list[Json]
 
 
 class HistoryQuery(Getter[list[Message]]):

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Annotated, Final
 
 from pydantic import Field, ValidationError
+lazy import yaml
 
 from plugbay_host.documents import decode
 from plugbay_host.plugins.declared.fields import Id, Spec
@@ -37,8 +38,6 @@ class Skill:
 
 def read_skill(data: bytes, path: Path, files: Mapping[str, bytes]) -> Skill:
     """Raises `ManifestError`. Without a `name`, it has its folder's."""
-    import yaml
-
     text = decode(data, path, ManifestError).replace("\r\n", "\n")
     if not (found := _FRONT_MATTER.match(text)) or found.end() > MAX_FRONT_MATTER:
         raise ManifestError(

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import anyio
+lazy from uv import find_uv_bin
 
 from plugbay_host.errors import PlugbayError
 from plugbay_host.plugins.environments.index_settings import IndexSettings
@@ -94,8 +95,6 @@ class Uv:
 
     def __init__(self, wheels: list[Path], settings: PackageSettings, progress: Progress) -> None:
         """Reads the operator's settings files: call it in a thread."""
-        from uv import find_uv_bin
-
         self.progress = progress
         self._program = find_uv_bin()
         self._index = index = IndexSettings(settings)
