@@ -121,7 +121,8 @@ def render():
         blocks += [f"### {name}", table(("Method", "Gives", "Manifest", "Does"), proxy_methods(proxy))]
     hooks = [(code(hook), code(each.__name__), keys_of(each)) for hook, each in payloads.PAYLOADS.items()]
     blocks += ["## Hook payloads", "In `plugbay_sdk.payloads`. Each also has `hook_name`."]
-    blocks += [table(("Hook", "Type", "Keys"), hooks), "## Shapes", "In `plugbay_sdk.shapes`."]
+    blocks += [table(("Hook", "Type", "Keys"), hooks), "## Shapes"]
+    blocks += [f"In `plugbay_sdk.shapes`. A `Segment` is {code(type_name(shapes.Segment))}."]
     typed = [(code(name), keys_of(each)) for name, each in vars(shapes).items() if is_typeddict(each)]
     return "\n\n".join([*blocks, table(("Type", "Keys"), typed)]) + "\n"
 
