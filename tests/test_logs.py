@@ -110,6 +110,14 @@ def test_the_library_is_silent_until_logging_is_configured(tmp_path):
     assert (done.stdout, done.stderr) == (b"", b"")
 
 
+def test_a_failure_is_logged_with_its_fields_and_traceback(tmp_path):
+    fails = "try: 1 / 0\nexcept Exception: get_logger().exception('It failed', where='here')"
+    printed = run_logging_program(tmp_path, f"configure_logging(json=True)\n{fails}").stderr
+    event = json.loads(printed.splitlines()[0])
+    assert (event["event"], event["where"], event["level"]) == ("It failed", "here", "error")
+    assert event["exception"].endswith("ZeroDivisionError: division by zero")
+
+
 def test_plain_logging_handlers_get_a_readable_message(logs, caplog):
     with caplog.at_level(logging.INFO):
         logs.write("a", 2, "info", "plugin.a", "ready 100%s")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from itertools import islice
-from typing import Final, Literal, NamedTuple
+from typing import Any, Final, Literal, NamedTuple
 
 from plugbay_host.home import Home
 from plugbay_host.json_lines import line_of, open_to_add, read_backwards
@@ -67,7 +67,7 @@ class Audit:
             self.record(entry)
 
     def record(self, entry: AuditEntry) -> None:
-        fields = {
+        fields: dict[str, Any] = {
             key: _IN_URL.sub("", value[: 8 * _MAX_TEXT])[:_MAX_TEXT] if isinstance(value, str) else value
             for key, value in asdict(entry).items()
         }

@@ -56,7 +56,7 @@ class Journey:
         return self.replies is not None
 
 
-def log_failure(error: str, journey: Journey | None, **fields: str) -> None:
+def log_failure(error: str, journey: Journey | None, **fields: Any) -> None:
     """The local operator gets it as their answer, often in the terminal that shows the log."""
     is_told = journey and journey.is_local and journey.error in (None, error)
     (log.debug if is_told else log.warning)(error, **fields)

@@ -1,14 +1,14 @@
-"""structlog on top of `logging`: silent in a library, readable or JSON in the daemon."""
+"""Events with fields, through `logging`: silent in a library, readable or JSON in the daemon."""
 
 import logging
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping
 from datetime import datetime
 from typing import Any, TextIO
 
-import structlog
-from structlog.typing import EventDict, Processor, WrappedLogger
+lazy import structlog
+lazy from structlog.typing import EventDict, Processor, WrappedLogger
 
 from plugbay_host.terminal import printable
 
@@ -26,20 +26,16 @@ class _Event(dict[str, Any]):
         return describe(self)
 
 
-def get_logger(name: str = _ROOT) -> structlog.stdlib.BoundLogger:
-    """A logger that ignores structlog's global settings, which belong to the embedding program."""
-    logger: structlog.stdlib.BoundLogger = structlog.wrap_logger(
-        logging.getLogger(name),
-        processors=[
-            structlog.stdlib.filter_by_level,
-            structlog.processors.format_exc_info,
-            lambda _logger, _method, event: _Event(event),
-            structlog.stdlib.ProcessorFormatter.wrap_for_formatter,
-        ],
-        wrapper_class=structlog.stdlib.BoundLogger,
-        context_class=dict,
-    ).bind()
-    return logger
+class Log(logging.LoggerAdapter[logging.Logger]):
+    """Its methods take an event's fields as keywords. structlog only renders, as it is slow to import."""
+
+    def process(self, msg: str, kwargs: MutableMapping[str, Any]) -> tuple[_Event, dict[str, Any]]:
+        exc_info = kwargs.pop("exc_info", None)
+        return _Event(kwargs, event=msg), {"exc_info": exc_info}
+
+
+def get_logger(name: str = _ROOT) -> Log:
+    return Log(logging.getLogger(name))
 
 
 def configure_logging(json: bool = False, level: int | str = "info") -> None:
@@ -50,7 +46,7 @@ def configure_logging(json: bool = False, level: int | str = "info") -> None:
         return render_line(event, colour=colour)
 
     processors: list[Processor] = [
-        _add_level_and_time,
+        _add_fields,
         structlog.stdlib.ProcessorFormatter.remove_processors_meta,
         structlog.processors.format_exc_info,
         structlog.processors.JSONRenderer() if json else readable,
@@ -104,5 +100,7 @@ def _paint(text: str, style: str, colour: bool) -> str:
     return f"\x1b[{style}m{text}\x1b[0m" if colour else text
 
 
-def _add_level_and_time(_logger: WrappedLogger, _method: str, event: EventDict) -> EventDict:
-    return {**event, "level": event["_record"].levelname.lower(), "time": timestamp()}
+def _add_fields(_logger: WrappedLogger, _method: str, event: EventDict) -> EventDict:
+    record = event["_record"]
+    own = record.msg if isinstance(record.msg, _Event) else {}
+    return {**event, **own, "level": record.levelname.lower(), "time": timestamp()}
