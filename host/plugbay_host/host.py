@@ -12,7 +12,6 @@ from plugbay_host.capabilities.registry import Capabilities
 from plugbay_host.errors import PlugbayError, UnknownPlugin
 from plugbay_host.home import Home
 from plugbay_host.logs import PluginLogs, get_logger
-from plugbay_host.plugins.whereabouts import uses_workers
 from plugbay_host.routing import schemas
 from plugbay_host.routing.catalog import Catalog
 from plugbay_host.routing.events import Events
@@ -20,23 +19,24 @@ from plugbay_host.routing.hook_points import HookPoint, built_in_points
 from plugbay_host.routing.hooks import Fired, Hooks
 from plugbay_host.routing.tools import Tools
 from plugbay_host.runtime.background import Background
-from plugbay_host.runtime.fleet import Fleet
 from plugbay_host.runtime.launchers import Launcher, open_launcher
-from plugbay_host.runtime.services import Services
 from plugbay_host.runtime.status import PluginStatus
-from plugbay_host.runtime.watchdog import Watchdog
-from plugbay_host.runtime.watcher import Watcher
 from plugbay_host.settings import load_settings
 from plugbay_host.settings.cluster import ClusterSettings
-from plugbay_host.settings.strays import rules_for_no_plugin
 from plugbay_host.store.database import Database
 from plugbay_host.store.history import Message
-from plugbay_host.store.plugins import PluginRecords
 from plugbay_runner.wire import heap
 from plugbay_sdk.errors import CallFailed, ErrorCode
 lazy from plugbay_host.cluster.placement import Cluster
 lazy from plugbay_host.models.requests import Client
 lazy from plugbay_host.parts import Parts
+lazy from plugbay_host.plugins.whereabouts import uses_workers
+lazy from plugbay_host.runtime.fleet import Fleet
+lazy from plugbay_host.runtime.services import Services
+lazy from plugbay_host.runtime.watchdog import Watchdog
+lazy from plugbay_host.runtime.watcher import Watcher
+lazy from plugbay_host.settings.strays import rules_for_no_plugin
+lazy from plugbay_host.store.plugins import PluginRecords
 
 
 class Host:
@@ -170,6 +170,7 @@ class Host:
         launcher = self._launcher or await stack.enter_async_context(
             open_launcher(self.settings.runtime.launcher)
         )
+        # What is imported lazily is first used from here on, while the fork server warms up on another core.
         database = await stack.enter_async_context(Database(self.home.database))
         await stack.enter_async_context(self._background)
         services = Services(
@@ -192,7 +193,6 @@ class Host:
         return services, database
 
     def _build_parts(self, services: Services, database: Database) -> None:
-        # `Parts` is imported only now, while the fork server warms up on another core.
         routing = self._catalog, self._hooks, self._events, self.tools, self.capabilities
         parts = Parts(
             services,

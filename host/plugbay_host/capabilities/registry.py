@@ -7,11 +7,11 @@ from pydantic import ValidationError
 
 from plugbay_host.errors import PlugbayError
 from plugbay_host.logs import get_logger
-from plugbay_host.plugins.manifest import MANIFEST_NAME
-from plugbay_host.runtime.generation import Generation
 from plugbay_sdk.capabilities import CAPABILITIES, Capability
 from plugbay_sdk.errors import CallFailed, ErrorCode
 from plugbay_sdk.wording import field_problems
+lazy from plugbay_host.plugins.manifest import MANIFEST_NAME
+lazy from plugbay_host.runtime.generation import Generation
 
 type Handler[Call: Capability[Any]] = Callable[[Call, Generation], Awaitable[Any]]
 

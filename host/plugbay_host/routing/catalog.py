@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable, Iterable
 from itertools import chain
 
 from plugbay_host.runtime.components import Component
-from plugbay_host.runtime.generation import Generation
-from plugbay_host.runtime.plugin import Plugin
+lazy from plugbay_host.runtime.generation import Generation
+lazy from plugbay_host.runtime.plugin import Plugin
 
 # Whether it is no adapter, and its id.
 _Rank = tuple[bool, str]

@@ -11,11 +11,11 @@ from plugbay_host.routing.catalog import Catalog, Derived
 from plugbay_host.routing.handlers import HandlerFailed, applies, call_handler, complain
 from plugbay_host.runtime.background import Background
 from plugbay_host.runtime.components import Component
-from plugbay_host.runtime.generation import Generation
 from plugbay_host.runtime.trace import note_change, note_stop
 from plugbay_host.settings import Settings
 from plugbay_host.store.chats import ChatRecord
 from plugbay_sdk.enums import EventType
+lazy from plugbay_host.runtime.generation import Generation
 
 _TIMEOUT: Final = 30.0
 

@@ -4,9 +4,9 @@ import json
 
 from plugbay_host.routing.catalog import Catalog
 from plugbay_host.runtime.components import Component, parse_components
-from plugbay_host.runtime.plugin import Plugin
 from plugbay_host.runtime.status import State
 from plugbay_host.store.database import Database
+lazy from plugbay_host.runtime.plugin import Plugin
 
 
 def is_guard(handler: Component) -> bool:

@@ -4,10 +4,10 @@ from typing import Any
 
 from plugbay_host.routing.catalog import Catalog
 from plugbay_host.runtime.components import Component
-from plugbay_host.runtime.plugin import Plugin
 from plugbay_host.runtime.status import State
 from plugbay_host.store.chats import ChatRecord
 from plugbay_sdk.errors import CallFailed, ErrorCode
+lazy from plugbay_host.runtime.plugin import Plugin
 
 
 class HandlerFailed(Exception):

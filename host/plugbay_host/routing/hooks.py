@@ -14,10 +14,10 @@ from plugbay_host.routing.hook_points import HookPoint
 from plugbay_host.runtime.allowance import Bucket
 from plugbay_host.runtime.background import Background
 from plugbay_host.runtime.components import Component
-from plugbay_host.runtime.generation import Generation
 from plugbay_host.runtime.trace import note_change, note_stop
 from plugbay_host.store.chats import ChatRecord
 from plugbay_sdk.wording import suggest
+lazy from plugbay_host.runtime.generation import Generation
 
 _ORDER: Final = {"early": 0, "normal": 1, "late": 2}
 _ALARM_SECONDS: Final = 10.0

@@ -18,7 +18,6 @@ from plugbay_host.routing.schemas import problems
 from plugbay_host.routing.tool_results import NO_VALUE, ToolResult, read_result
 from plugbay_host.routing.tool_schemas import Reading, read_schemas, schema_warnings
 from plugbay_host.runtime.components import Component
-from plugbay_host.runtime.generation import Generation
 from plugbay_host.runtime.trace import host_step
 from plugbay_host.settings import Settings
 from plugbay_host.settings.agent import Policy, Visibility
@@ -27,6 +26,7 @@ from plugbay_sdk.errors import CallFailed
 from plugbay_sdk.signatures import TOOL_CONTEXT
 from plugbay_sdk.tool_parameters import build_tool_detailed_description
 from plugbay_sdk.wording import suggest
+lazy from plugbay_host.runtime.generation import Generation
 
 # Stands for the plugin id of built-in tools, in `plugbay.toml` too.
 HOST_ID: Final = "plugbay"
