@@ -1,5 +1,6 @@
 """Work that every runner would repeat, done once in the fork server so that they share its pages."""
 
+import array  # noqa: F401  `socket` imports it when it first passes a descriptor.
 import codecs
 from typing import Any, Literal
 

@@ -90,15 +90,21 @@ async def test_junk_on_the_wire_costs_only_that_runner(plugins, start):
     assert "not valid MessagePack" in log_text(host, ID)
 
 
-async def test_runners_outlive_the_fork_server_and_a_new_one_takes_over(plugins, start):
+@pytest.mark.parametrize("victim", ["warden", "server", "waiting child"])
+async def test_runners_outlive_what_forked_them_and_others_can_be_started(plugins, start, victim):
     plugins.write(ID, RUNS)
+    plugins.settings('runtime.launcher = "fork"')
     host = await start()
     runner = host.status()[ID].pid
-    server = psutil.Process(runner).ppid()
-    os.kill(server, signal.SIGKILL)
-    await eventually(lambda: not is_alive(server))
+    warden, server, *_ = psutil.Process(runner).parents()
+    await eventually(lambda: len(server.children()) == 2)
+    [waiting] = set(server.children()) - {warden}
+    killed = {"warden": warden, "server": server, "waiting child": waiting}[victim]
+    killed.kill()
+    await eventually(lambda: not is_alive(killed.pid))
     assert await run(host, "os.getpid()") == runner
-    await host.reload(ID)
+    for _ in range(2):
+        await host.reload(ID)
     await eventually(lambda: not is_alive(runner))
     assert await run(host, "1") == 1
 
