@@ -1,12 +1,17 @@
+import asyncio
+import os
 import signal
 from collections import Counter
 from contextlib import AsyncExitStack
 
 import psutil
 import pytest
+from anyio.from_thread import start_blocking_portal
 
 from kit import Plugins, Turnstile, eventually, is_alive
 from plugbay_host import Host
+from plugbay_host.plugins.system_paths import passed_variables
+from plugbay_host.runtime.launchers import ForkServer
 from plugbay_sdk.capabilities.knowledge import KnowledgeSearch
 
 
@@ -36,14 +41,42 @@ def turnstile():
     return Turnstile()
 
 
+class SharedForkServer:
+    """Starting one takes longer than most tests do."""
+
+    def __init__(self, server):
+        self._server = server
+        self._variables = passed_variables()
+
+    def lend(self, home):
+        """None to a test that names a launcher or sets a runner's variables: it gets its own."""
+        settings = home / "plugbay.toml"
+        if passed_variables() != self._variables or (
+            settings.is_file() and b"launcher" in settings.read_bytes()
+        ):
+            return None
+        self._server._turn = asyncio.Lock()  # Each test has its own event loop.
+        return self._server
+
+    def owns(self, pid):
+        """Whether that is the child that waits for the next launch."""
+        return os.getsid(pid) == self._server._server.pid
+
+
+@pytest.fixture(scope="session")
+def fork_server():
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(ForkServer()) as server:
+        yield SharedForkServer(server)
+
+
 @pytest.fixture
-async def start(plugins, turnstile):
+async def start(plugins, turnstile, fork_server):
     """`host = await start()` runs a host on the `plugins` home. No process may outlive it."""
     before = set(psutil.Process().children(recursive=True))
     async with AsyncExitStack() as stack:
 
         async def start_host(*, watch=False, hooks=()):
-            host = Host(plugins.home, watch=watch)
+            host = Host(plugins.home, watch=watch, launcher=fork_server.lend(plugins.home))
             host.capabilities.provide(KnowledgeSearch, turnstile)
             for name in hooks:
                 host.define_hook(name)
@@ -51,12 +84,12 @@ async def start(plugins, turnstile):
 
         yield start_host
         started = set(psutil.Process().children(recursive=True)) - before
-        ours = [process.pid for process in started if _is_ours(process)]
+        ours = [process.pid for process in started if _is_ours(process, fork_server)]
     await eventually(lambda: not any(map(is_alive, ours)), timeout=5)
 
 
-def _is_ours(process):
+def _is_ours(process, fork_server):
     try:
-        return "plugbay_runner" in " ".join(process.cmdline())
-    except psutil.Error:
+        return "plugbay_runner" in " ".join(process.cmdline()) and not fork_server.owns(process.pid)
+    except psutil.Error, ProcessLookupError:
         return False
