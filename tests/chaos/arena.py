@@ -99,7 +99,7 @@ class Arena:
         self.host.capabilities.provide(KnowledgeSearch, search)
         for plugin_id in self.subjects:
             self.host.define_hook(self.hook(plugin_id), timeout=0.1)
-        started = set()
+        started, before = set(), set(psutil.Process().children(recursive=True))
         async with self.host, asyncio.TaskGroup() as load:
             for work in (self._reload, *[self._chat] * USERS):
                 load.create_task(work())
@@ -112,7 +112,7 @@ class Arena:
                         break
                 await self._take_stock(settle=bool(seconds))
             self._running = False
-        self._check_leftovers(started)
+        self._check_leftovers(started - before)
         return self.outcome
 
     def _next_victim(self):
