@@ -63,7 +63,7 @@ def test_the_home_is_named_before_or_after_the_command_or_is_the_current_folder(
 def test_status_imports_nothing_slow(daemon):
     imports = daemon("status", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.split()
     assert "typer" in imports
-    assert not {"plugbay_sdk", "fastapi", "anyio", "asyncio", "httpx", "structlog"} & set(imports)
+    assert not {"plugbay_sdk", "fastapi", "anyio", "asyncio", "httpx", "structlog", "pydantic"} & set(imports)
     assert "plugbay_host.cli.installing" not in imports
 
 

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Annotated, Any, Final
 lazy from importlib.metadata import version
 
-import typer
+lazy import typer
 
-from plugbay_host.cli.options import HOME_HELP, HOME_VARIABLE
-from plugbay_host.cli.output import print_error
 from plugbay_host.errors import PlugbayError
+lazy from plugbay_host.cli.options import HOME_HELP, HOME_VARIABLE
+lazy from plugbay_host.cli.output import print_error
 
 # Each module's commands. Typer builds all that it is given before it runs one, so it is given few.
 COMMANDS: Final = {
@@ -33,6 +33,8 @@ COMMANDS: Final = {
     "author": ("new", "dev", "check", "pack", "schema"),
     "worker": ("worker", "cluster"),
 }
+# These at most ask the daemon something, so nearly all their time is imports.
+_BRIEF: Final = {"--help", "status", "say", "call", *COMMANDS["access"], *COMMANDS["operate"]}
 
 
 def _print_version(asked: bool) -> None:
@@ -59,13 +61,17 @@ def app_for(command: str = "") -> typer.Typer:
     return app
 
 
-def _with_bare_flags(command: Any) -> Any:
-    """Typer would show `<bool>` after each flag, as if it took a value."""
+def _adjusted(command: Any) -> Any:
     for parameter in command.get_params(typer.Context(command)):
         if getattr(parameter, "is_flag", False):
-            parameter.metavar = ""
+            parameter.metavar = ""  # Typer would show `<bool>`, as if it took a value.
+        # For any value but a bool Typer imports pydantic, which takes as long as all the rest of `status`.
+        if parameter.name in ("help", "install_completion", "show_completion"):
+            parameter.default = False
+        elif parameter.name == "home":
+            parameter.process_value = lambda _, text: None if text is None else Path(text)
     for inner in getattr(command, "commands", {}).values():
-        _with_bare_flags(inner)
+        _adjusted(inner)
     return command
 
 
@@ -76,8 +82,12 @@ def main() -> None:
     for stream, errors in ((sys.stdin, "replace"), (sys.stdout, "backslashreplace")):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors=errors)
+    command = sys.argv[1] if sys.argv[1:] else "--help"
+    if command in _BRIEF:
+        gc.disable()
+        sys.set_lazy_imports("all")  # Typer, Rich and pydantic import much that these never use.
     try:
-        _with_bare_flags(typer.main.get_command(app_for(*sys.argv[1:2])))(prog_name="plugbay")
+        _adjusted(typer.main.get_command(app_for(command)))(prog_name="plugbay")
     except (PlugbayError, OSError) as error:
         print_error(str(error))
         sys.exit(1)
