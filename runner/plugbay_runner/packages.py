@@ -23,8 +23,8 @@ RUNNER_LIBRARIES = (
     "typing_inspection",
     "uvloop",
 )
-# The versions that a plugin may choose instead of the host's.
-RUNNER_REQUIREMENTS = ("msgpack>=1.0,<2", "ormsgpack>=1.9.1,<2", "pydantic>=2.7,<3", "uvloop>=0.19")
+# The versions that a plugin may choose instead of the host's: those with a build for Python 3.15.
+RUNNER_REQUIREMENTS = ("msgpack>=1.2.2,<2", "ormsgpack>=1.13,<2", "pydantic>=2.14,<3", "uvloop>=0.23")
 
 _STANDARD_LIBRARY = Path(os.__file__).parent
 
