@@ -22,12 +22,12 @@ def machines(tmp_path):
 
 
 @pytest.fixture
-async def start(plugins, turnstile):
+async def start(plugins, turnstile, fork_server):
     """As the usual one, but workers' processes outlive the host. `Machines` checks that they end."""
     async with AsyncExitStack() as stack:
 
         async def start_host():
-            host = Host(plugins.home, watch=False)
+            host = Host(plugins.home, watch=False, launcher=fork_server.lend(plugins.home))
             host.capabilities.provide(KnowledgeSearch, turnstile)
             return await stack.enter_async_context(host)
 

@@ -12,7 +12,7 @@ def plugin(plugins):
 
 
 @pytest.fixture
-async def run(plugins, plugin):
+async def run(plugins, plugin, fork_server):
     """`await run()` starts the host, or restarts it, with every built-in back end."""
 
     async def stop():
@@ -21,7 +21,7 @@ async def run(plugins, plugin):
 
     async def start(*others):
         await stop()
-        host = await Host(plugins.home, watch=False).__aenter__()
+        host = await Host(plugins.home, watch=False, launcher=fork_server.lend(plugins.home)).__aenter__()
         for each in (plugin, *others):
             each.host = host
         return host
