@@ -13,7 +13,7 @@ run: $(READY)
 LIBRARIES := $(VENV)/test-libraries
 $(LIBRARIES)/.fetched: $(READY) Makefile
 	@$(BIN)/pip download --quiet --only-binary :all: --constraint requirements.lock --dest $(LIBRARIES)/wheels \
-		mcp-server-time msgpack uvloop
+		mcp-server-time msgpack ormsgpack uvloop
 	@touch $@
 
 $(LIBRARIES)/node_modules: | $(READY)
