@@ -122,14 +122,21 @@ async def test_a_dropped_chat_comes_back_from_history_with_only_synced_sends(bot
         """,
     )
     host = await bot("[agent]\nmax_chats = 1")
+
+    def is_idle():
+        """A turn outlasts its reply, and a busy chat is not dropped."""
+        return not any(each.worker for each in host.agent._live.values())
+
     model.default = "noted"
     await host.chat.say("remember plums")
     [local] = host.chat.chats
     await gateway.ctx("send.text", "unsynced", local.id)
     await gateway.ctx("send.text", "shared", local.id, sync_to_maisaka_history=True)
+    await eventually(is_idle)
     await gateway.say("elsewhere")
     await gateway.replies(1)
     await eventually((plugins.data("t.notes") / "evicted").exists)
+    await eventually(is_idle)
     assert texts(await host.chat.say("and now?")) == ["noted"]
     prompt = said(model.requests[-1])
     assert [prompt.count(text) for text in ("plums", "noted", "shared", "and now?")] == [1, 1, 1, 1]
