@@ -29,6 +29,7 @@ def serve(
     daemon = _Daemon(home, port, chat, beside, cluster)
     # Otherwise each full collection walks all that is imported, while every plugin waits.
     gc.freeze()
+    gc.enable()
     try:
         anyio.run(daemon.run, backend_options={"use_uvloop": True})
     except* PlugbayError as group:
