@@ -16,7 +16,9 @@ def jailed(command: Sequence[str], scratch: Path, readable: Sequence[Path]) -> l
     """`scratch` becomes the command's home. Root hands it to nobody, who is let through to `readable`."""
     as_user = [] if os.getuid() == 0 else ["--map-current-user", "--keep-caps"]
     namespaces = ["unshare", *as_user, "--net", "--mount", "--pid", "--mount-proc", "--kill-child"]
-    paths = [str(path.resolve()) for path in (scratch, *readable)]
+    # A link to Python may lie in a private folder, though Python does not.
+    places = [scratch.resolve(), *(each for path in readable for each in (path.absolute(), path.resolve()))]
+    paths = map(str, dict.fromkeys(places))
     return [*namespaces, sys.executable, __file__, *paths, "--", *command]
 
 
