@@ -1,9 +1,9 @@
 """The settings that a config model marks as secret, at any depth. Its form shows only the top two levels."""
 
 from collections.abc import Iterator
-from typing import Any, get_args
+from typing import Any, NewType, TypeAliasType, get_args, get_origin
 
-from pydantic import BaseModel, SecretBytes, SecretStr
+from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 from pydantic.fields import FieldInfo
 
 from plugbay_sdk.config import file_key
@@ -15,27 +15,31 @@ def secret_names(instance: Any) -> list[str]:
 
 
 def _names(annotation: Any, seen: set[type]) -> Iterator[str]:
-    for kind in _types_in(annotation):
-        if issubclass(kind, BaseModel) and kind not in seen:
-            seen.add(kind)
-            for name, field in kind.model_fields.items():
-                if _is_secret(field):
+    for part in _parts(annotation):
+        if isinstance(part, type) and issubclass(part, BaseModel) and part not in seen:
+            seen.add(part)
+            for name, field in part.model_fields.items():
+                if any(map(_marks_a_secret, (field, *_parts(field.annotation)))):
                     yield from (name, file_key(name, field))
                 yield from _names(field.annotation, seen)
 
 
-def _is_secret(field: FieldInfo) -> bool:
-    hints = field_hints(field)
-    return (
-        "password" in map(hints.get, ("input_type", "x-widget", "format"))
-        or bool(hints.get("secret"))
-        or not {SecretStr, SecretBytes}.isdisjoint(_types_in(field.annotation))
-    )
+def _marks_a_secret(part: object) -> bool:
+    if isinstance(part, FieldInfo):
+        hints = field_hints(part)
+        return "password" in map(hints.get, ("input_type", "x-widget", "format")) or bool(hints.get("secret"))
+    return isinstance(part, type) and issubclass(part, Secret | SecretStr | SecretBytes)
 
 
-def _types_in(annotation: Any) -> Iterator[type]:
-    if arguments := get_args(annotation):
-        for argument in arguments:
-            yield from _types_in(argument)
-    elif isinstance(annotation, type):
+def _parts(annotation: Any, within: tuple[TypeAliasType, ...] = ()) -> Iterator[object]:
+    """The types and `Field`s that it is made of. An alias may contain itself."""
+    if isinstance(annotation, TypeAliasType):
+        if annotation not in within:
+            yield from _parts(annotation.__value__, (*within, annotation))
+    elif isinstance(annotation, NewType):
+        yield from _parts(annotation.__supertype__, within)
+    elif origin := get_origin(annotation):
+        for part in (origin, *get_args(annotation)):
+            yield from _parts(part, within)
+    else:
         yield annotation

@@ -8,6 +8,7 @@ from pydantic import AliasChoices, BaseModel, Field
 from pydantic.fields import FieldInfo
 from pydantic_core import SchemaValidator, core_schema
 
+from plugbay_sdk.aliases import fields_of
 from plugbay_sdk.config_schema import (
     PluginConfigBase,
     build_plugin_default_config,
@@ -116,7 +117,7 @@ def nested_models(model: type[BaseModel]) -> dict[str, type[BaseModel]]:
     """The fields that are tables with fixed keys, as opposed to free-form dicts, by file key."""
     return {
         file_key(name, field): field.annotation
-        for name, field in model.model_fields.items()
+        for name, field in fields_of(model).items()
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel)
     }
 

@@ -6,6 +6,8 @@ from typing import Any, ClassVar, Literal, TypeGuard, get_args, get_origin
 from pydantic import BaseModel, ConfigDict
 from pydantic.fields import FieldInfo
 
+from plugbay_sdk.aliases import fields_of, unaliased
+
 WIDGETS = {
     "boolean": "switch",
     "integer": "number",
@@ -57,7 +59,7 @@ def generate_plugin_config_schema(
     defaults = build_plugin_default_config(config_class)
     sections: dict[str, Any] = {}
     loose: dict[str, FieldInfo] = {}
-    for name, field in config_class.model_fields.items():
+    for name, field in fields_of(config_class).items():
         model = field.annotation
         if not is_plugin_config_class(model):
             loose[name] = field
@@ -69,7 +71,7 @@ def generate_plugin_config_schema(
             "icon": model.__ui_icon__ or None,
             "collapsed": False,
             "order": model.__ui_order__,
-            "fields": _fields(model.model_fields, defaults.get(name) or {}),
+            "fields": _fields(fields_of(model), defaults.get(name) or {}),
             **_translations(model.__ui_i18n__),
         }
     if loose and "general" in sections:
@@ -144,7 +146,7 @@ def _item_fields(model: type[PluginConfigBase]) -> dict[str, Any]:
             **_selection(field.annotation),
             **_translations(field_hints(field).get("i18n")),
         }
-        for name, field in model.model_fields.items()
+        for name, field in fields_of(model).items()
     }
 
 
@@ -161,7 +163,7 @@ def _kind(annotation: Any) -> str:
 
 def _item(annotation: Any) -> Any:
     """The `T` of `list[T]`, else None."""
-    return next(iter(get_args(annotation)), None) if get_origin(annotation) is list else None
+    return unaliased(next(iter(get_args(annotation)), None)) if get_origin(annotation) is list else None
 
 
 def _item_type(item: Any) -> str:

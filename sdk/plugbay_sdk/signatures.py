@@ -11,6 +11,7 @@ from typing import Annotated, Any, Final, NamedTuple, get_args, get_origin, get_
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
+from plugbay_sdk.aliases import unaliased
 from plugbay_sdk.errors import CallFailed, ErrorCode
 from plugbay_sdk.wording import field_problems
 
@@ -119,7 +120,7 @@ def _field(parameter: inspect.Parameter, text: str | None, scope: dict[str, Any]
     if parameter.annotation is not _EMPTY:
         # One at a time: the other annotations may name things that exist only for type checkers.
         holder = SimpleNamespace(__annotations__={"it": parameter.annotation})
-        annotation = get_type_hints(holder, scope, include_extras=True)["it"]
+        annotation = unaliased(get_type_hints(holder, scope, include_extras=True)["it"])
     base, *extras = get_args(annotation) if get_origin(annotation) is Annotated else (annotation,)
     text = next((extra for extra in extras if isinstance(extra, str)), text)
     if text:
