@@ -111,6 +111,17 @@ async def test_a_read_sees_what_was_put_off_as_soon_as_the_lock_is_gone(path, mo
         assert await database.read(COUNT) == [(1,)]
 
 
+async def test_a_write_that_was_refused_earlier_makes_no_later_read_stale(path, monkeypatch):
+    monkeypatch.setattr(database_module, "LOCK_WAIT_MS", 0)
+    async with Database(path) as database:
+        with closing(sqlite3.connect(path, isolation_level=None)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            with pytest.raises(PlugbayError, match="locked"):
+                await database.write(ADD, ["refused"])
+        database.defer(ADD, ["x" * 2 * database_module.LOOP_BATCH_BYTES])
+        assert await database.read(COUNT) == [(1,)]
+
+
 async def test_deferred_writes_stay_together_when_there_is_no_room_for_one(path):
     async with Database(path) as database:
         [(pages,)] = await database.read("PRAGMA page_count")

@@ -139,7 +139,7 @@ class Database:
         """Commit the deferred statements, so that any connection sees them, if the file takes any."""
         if self._deferred_unread:
             self.commit_deferred()
-            if self._lent and not self._is_refusing:
+            if self._lent and not self._unwritten:
                 with suppress(PlugbayError):
                     await self.write("SELECT 1")
             self._deferred_unread = bool(self._deferred or self._lent or self._unwritten)
@@ -256,6 +256,8 @@ class Database:
                 self._refused(batch, refusal)
             elif batch:
                 self._committed(batch, errors)
+            elif not refusal:
+                self._is_refusing = False
             if self._queued or self._checkpoint_due:
                 self._flush()
 
