@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import shlex
 import socket
 from importlib.metadata import version
 
@@ -58,6 +59,13 @@ def test_the_home_is_named_before_or_after_the_command_or_is_the_current_folder(
     assert "parrot" in plugbay(tmp_path, "--home", daemon.home, "status").stdout
     assert "parrot" in plugbay(tmp_path, "status", "--home", daemon.home).stdout
     assert "parrot" in plugbay("", "status", cwd=daemon.home).stdout
+
+
+@pytest.mark.parametrize("words", ["--home {} reload", "reload --home {}"])
+def test_a_plugins_id_is_completed_from_the_home_that_is_named(daemon, tmp_path, words):
+    line = f"plugbay {words.format(shlex.quote(str(daemon.home)))} par"
+    asking = {"_PLUGBAY_COMPLETE": "complete_bash", "COMP_WORDS": line, "COMP_CWORD": "4"}
+    assert plugbay(tmp_path, env=asking).stdout.split() == ["parrot"]
 
 
 def test_status_imports_nothing_slow(daemon):

@@ -42,8 +42,11 @@ def _plugin_id(text: str) -> str:
 
 
 def _installed_ids(context: typer.Context) -> list[str]:
-    named = context.params.get("home") or context.find_root().params.get("home")
-    return list(discover(Home(Path(named or os.environ.get(HOME_VARIABLE, HERE)))))
+    home = os.environ.get(HOME_VARIABLE, HERE)
+    for each in (context.find_root(), context):
+        if (source := each.get_parameter_source("home")) and source.name == "COMMANDLINE":
+            home = each.params["home"]
+    return list(discover(Home(Path(home))))
 
 
 PluginArgument = Annotated[
