@@ -18,7 +18,8 @@ from plugbay_runner import system
 _POOL_THREAD = "plugbay-pool"
 _WRITING = os.O_WRONLY | os.O_RDWR
 _NOT_STATE = (".py", ".pyc", "config.toml", "_manifest.json")
-_WRITE_EVENTS = frozenset({"open", "os.rename", "os.remove", "sqlite3.connect"})
+_LISTINGS = frozenset({"os.listdir", "os.scandir"})
+_WATCHED_EVENTS = _LISTINGS | {"open", "os.rename", "os.remove", "sqlite3.connect"}
 # All that `pass`, `...`, `return None` and a docstring compile to, in a plain or an async function.
 _IDLE_INSTRUCTIONS = frozenset(
     {"RETURN_GENERATOR", "RESUME", "NOP", "POP_TOP", "LOAD_CONST", "LOAD_COMMON_CONSTANT", "RETURN_VALUE"}
@@ -111,20 +112,24 @@ class Holdings:
 
     @contextmanager
     def noting_reads(self) -> Iterator[None]:
-        stat = os.stat
-        os.stat, self._loading = _NotedStat(stat, self._note_read), True
+        stat, lstat, self._loading = os.stat, os.lstat, True
+        os.stat, os.lstat = _NotedStat(stat, self._note_read), _NotedStat(lstat, self._note_read)
         try:
             yield
         finally:
-            os.stat, self._loading = stat, False
+            os.stat, os.lstat, self._loading = stat, lstat, False
 
-    def _note_read(self, target: Any) -> None:
+    def _note_read(self, target: Any, places: tuple[str, ...] = ()) -> None:
         if self._loading and not isinstance(target, int):
             path = os.path.abspath(os.fsdecode(target))  # noqa: PTH100
-            self.read |= path.startswith(self.places) and not path.endswith(_NOT_STATE)
+            self.read |= path.startswith(places or self.places) and not path.endswith(_NOT_STATE)
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
-        if event not in _WRITE_EVENTS:
+        if event not in _WATCHED_EVENTS:
+            return
+        if event in _LISTINGS:
+            # Not of its own folder, the first place, which imports list.
+            self._note_read("." if args[0] is None else args[0], self.places[1:])
             return
         target = args[1] if event == "os.rename" else args[0]
         self._note_read(target)

@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from enum import Enum
 from itertools import islice
-from types import FunctionType, ModuleType
+from types import FunctionType, LazyImportType, ModuleType
 from typing import Any, Final
 
 from plugbay_runner import system
@@ -78,7 +78,7 @@ class Revival:
                     yield f"{path}.{name} = {value}"
                 elif issubclass(kind, Enum):
                     yield f"{path}.{name} = {value._name_}"
-                elif kind not in (FunctionType, ModuleType):
+                elif kind not in (FunctionType, LazyImportType, ModuleType):
                     yield f"{path}.{name}"
                     foreign_class = issubclass(kind, type) and value.__module__ not in modules
                     if is_own and not foreign_class and id(value) not in seen:

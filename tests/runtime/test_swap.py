@@ -363,10 +363,14 @@ async def test_stopping_the_host_does_not_wait_for_a_hung_candidate(plugins, tur
     assert journal(plugins) == ["unload v1"]
 
 
-async def test_a_write_by_a_running_call_is_not_missed_by_an_overlap(plugins, start, turnstile):
-    keeps_a_list = """
+@pytest.mark.parametrize(
+    "is_there",
+    ["Path('list').exists()", "any(Path().glob('list'))", "any(Path().glob('l*'))", "os.listdir()"],
+)
+async def test_a_write_by_a_running_call_is_not_missed_by_an_overlap(plugins, start, turnstile, is_there):
+    keeps_a_list = f"""
 async def on_load(self):
-    self.items = Path("list").read_text() if Path("list").exists() else ""
+    self.items = Path("list").read_text() if {is_there} else ""
     await self.ctx.knowledge.search(VERSION)
 
 @Tool("add")
