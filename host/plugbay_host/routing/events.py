@@ -72,7 +72,7 @@ class Events:
                     message = edit
                     before, kwargs = kwargs, {**kwargs, "message": message}
                     note_change(handler, before, kwargs)
-        others = [self._background.spawn(self._call(h, kwargs)) for h in handlers if not _intercepts(h)]
+        others = self._background.fan_out(self._call(h, kwargs) for h in handlers if not _intercepts(h))
         if wait and others:
             await asyncio.wait(others)
         return Emitted(message)

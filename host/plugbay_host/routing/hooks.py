@@ -121,9 +121,11 @@ class Hooks:
                     return Fired(kwargs, aborted=True)
         if subscribers.observers:
             payload = {**kwargs, "hook_name": name}
-            for handler in subscribers.observers:
-                if not handler.scoped or applies(handler, kwargs, chat):
-                    self._background.spawn(self._observe(handler, payload, point.timeout))
+            self._background.fan_out(
+                self._observe(handler, payload, point.timeout)
+                for handler in subscribers.observers
+                if not handler.scoped or applies(handler, kwargs, chat)
+            )
         return Fired(kwargs)
 
     async def _observe(self, handler: Component, payload: dict[str, Any], timeout: float) -> None:

@@ -2,7 +2,8 @@
 
 import asyncio
 import contextvars
-from collections.abc import Coroutine
+import os
+from collections.abc import Coroutine, Iterable
 from typing import Any, Self
 
 import anyio
@@ -41,6 +42,13 @@ class Background:
         self._tasks.add(task)
         task.add_done_callback(self._finished)
         return task
+
+    def fan_out[T](self, calls: Iterable[Coroutine[Any, Any, T]]) -> list[asyncio.Task[T]]:
+        """Spawn calls to several plugins. Those woken on this core run before any answer is read."""
+        tasks = list(map(self.spawn, calls))
+        if len(tasks) > 1:
+            asyncio.get_running_loop().call_soon(os.sched_yield)
+        return tasks
 
     def _finished(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
