@@ -53,7 +53,8 @@ if __name__ == "__main__":
     gc.disable()
     import plugbay_runner.process  # noqa: F401
 
-    warm_up()
+    for _ in range(2):  # Python rewrites code on its second run, which would copy those pages.
+        warm_up()
     prepare()
     freeze()
     gc.enable()

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from plugbay_runner.config import apply_config
 from plugbay_runner.loader import serve_sdk_as_maibot
-from plugbay_sdk import API, Command, Field, HookHandler, Plugin, PluginConfigBase, Tool
+from plugbay_sdk import API, Command, Field, HookHandler, Plugin, PluginConfigBase, PluginContext, Tool
 from plugbay_sdk.types import ComponentInfo
 
 
@@ -44,5 +44,6 @@ def warm_up() -> None:
         async def api(self) -> None: ...
 
     sample = Sample()
+    sample._set_context(PluginContext("sample"))
     sample.get_components()
     apply_config(sample, None, "config.toml")
