@@ -25,9 +25,7 @@ _DATETIME: Final = 1
 _DATE: Final = 2
 # msgpack's buffers never shrink, so one that has held more than this is replaced.
 LARGE_BYTES: Final = 128 << 10
-_SMALL_ROOM: Final = 16 << 10
-# Growing a buffer copies it, whereas room that is never written costs nothing.
-_LARGE_ROOM: Final = 16 << 20
+_ROOM: Final = 16 << 10
 # Large bytes are looked for this deep, in containers this short: where arguments and results lie.
 _APART_DEPTH: Final = 4
 _APART_ITEMS: Final = 8
@@ -186,12 +184,10 @@ class Decoder:
     def __init__(self) -> None:
         # Whether any bytes follow the message last yielded.
         self.has_more = False
-        self._reset(_SMALL_ROOM)
+        self._reset()
 
     def feed(self, data: bytes) -> Iterator[Message]:
         """Yield the messages that `data` completes. After a ProtocolError the decoder is spent."""
-        if len(data) > LARGE_BYTES and self._fed == self._decoded:
-            self._reset(_LARGE_ROOM)
         unpacker = self._unpacker
         self._fed += len(data)
         try:
@@ -210,11 +206,11 @@ class Decoder:
         if self._fed > self._decoded:
             check_size(self._fed - self._decoded)
         elif self._bloated:
-            self._reset(_SMALL_ROOM)
+            self._reset()
 
-    def _reset(self, room: int) -> None:
+    def _reset(self) -> None:
         self._unpacker = msgpack.Unpacker(
-            read_size=room,
+            read_size=_ROOM,
             strict_map_key=False,
             ext_hook=extension,
             max_buffer_size=2 * MAX_MESSAGE_BYTES,
@@ -222,7 +218,7 @@ class Decoder:
             max_map_len=MAX_CONTAINER_ITEMS,
         )
         self._fed = self._decoded = 0
-        self._bloated = room > LARGE_BYTES
+        self._bloated = False
 
 
 def decode(packed: bytes) -> Any:
