@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from plugbay_host.runtime.generation import Generation
 
 # A runner that has no call and uses no processor time is asked only this often.
-_IDLE_SECONDS: Final = 10.0
+_IDLE_SECONDS: Final = 30.0
 
 
 class Pulse:

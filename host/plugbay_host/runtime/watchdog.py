@@ -12,7 +12,7 @@ from plugbay_host.settings.limits import Limits
 
 _INTERVAL: Final = 0.5
 # An idle runner is measured in one round of this many.
-_IDLE_ROUNDS: Final = 6
+_IDLE_ROUNDS: Final = 10
 
 
 class Watchdog:

@@ -76,7 +76,7 @@ class Watcher:
             step=_QUIET_MS,
             debounce=_LONGEST_BATCH_MS,
             stop_event=self._stop,
-            rust_timeout=_QUIET_MS * 3,
+            rust_timeout=_QUIET_MS * 6,
             yield_on_timeout=True,
             ignore_permission_denied=True,
         ):
