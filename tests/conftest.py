@@ -8,7 +8,7 @@ import psutil
 import pytest
 from anyio.from_thread import start_blocking_portal
 
-from kit import Plugins, Turnstile, eventually, is_alive
+from kit import Plugins, Turnstile, command_of, eventually, is_alive
 from plugbay_host import Host
 from plugbay_host.plugins.system_paths import passed_variables
 from plugbay_host.runtime.launchers import ForkServer
@@ -90,6 +90,6 @@ async def start(plugins, turnstile, fork_server):
 
 def _is_ours(process, fork_server):
     try:
-        return "plugbay_runner" in " ".join(process.cmdline()) and not fork_server.owns(process.pid)
-    except psutil.Error, ProcessLookupError:
+        return "plugbay_runner" in " ".join(command_of(process)) and not fork_server.owns(process.pid)
+    except ProcessLookupError:
         return False

@@ -130,6 +130,14 @@ def is_alive(pid):
         return False
 
 
+def command_of(process):
+    """Empty for a process that has just ended."""
+    try:
+        return process.cmdline()
+    except psutil.Error:
+        return []
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

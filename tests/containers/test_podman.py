@@ -12,7 +12,7 @@ import pytest
 
 from command_line import plugbay, running
 from containers.podman import BASE, ID, containers, images, need_limits, podman, the_container, write_example
-from kit import eventually, free_port, log_text
+from kit import command_of, eventually, free_port, log_text
 from other_kinds import edit, install
 from plugbay_host import ReloadFailed
 from plugbay_host.errors import PlugbayError
@@ -40,15 +40,8 @@ TOOLS["sicken"] = sicken, {}
 NET_ADMIN, NET_RAW = 1 << 12, 1 << 13
 
 
-def command_of(process):
-    try:
-        return process.cmdline()
-    except psutil.NoSuchProcess:  # Such as a podman command that has just ended.
-        return []
-
-
 def relays():
-    return [each for each in psutil.Process().children() if "7801" in command_of(each)]
+    return [each for each in psutil.Process().children() if command_of(each)[-1:] == ["7801"]]
 
 
 async def count(host):

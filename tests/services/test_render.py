@@ -11,7 +11,7 @@ import pytest
 from aiohttp import web
 
 from command_line import running
-from kit import eventually, is_alive, log_text, need
+from kit import command_of, eventually, is_alive, log_text, need
 
 CARD = '<div id="card" style="width: 120px; height: 40px">你好</div>'
 
@@ -27,13 +27,6 @@ def browser_processes(parent=None):
     """Playwright's driver and everything under it, oldest first."""
     drivers = [child for child in psutil.Process(parent).children() if "run-driver" in command_of(child)]
     return [each for driver in drivers for each in (driver, *driver.children(recursive=True))]
-
-
-def command_of(process):
-    try:
-        return process.cmdline()
-    except psutil.Error:
-        return []
 
 
 def size(picture):

@@ -25,6 +25,11 @@ def path(tmp_path):
     return tmp_path / "状态 state" / "plugbay.db"
 
 
+async def expect_a_refusal(database):
+    with pytest.raises(PlugbayError, match="locked"):
+        await database.write(ADD, ["refused"])
+
+
 async def test_records_and_deferred_writes_outlast_a_restart(path):
     record = PluginRecord("acme.echo", "echo", True, 3, "c", "p")
     async with Database(path) as database:
@@ -88,8 +93,7 @@ async def test_deferred_writes_outlast_a_lock_in_their_order_and_up_to_a_limit(p
             for name in ("b", "x" * (database_module.MAX_UNWRITTEN_BYTES + 1), "a"):
                 database.defer(ADD, [name])
                 database.commit_deferred()
-                with pytest.raises(PlugbayError, match="locked"):
-                    await database.write(ADD, ["refused"])
+                await expect_a_refusal(database)
             database.defer("UPDATE cardnames SET person_id = person_id || '!'")
             other.execute("COMMIT")
             await eventually(lambda: not database.is_behind)
@@ -101,13 +105,11 @@ async def test_a_read_sees_what_was_put_off_as_soon_as_the_lock_is_gone(path, mo
     async with Database(path) as database:
         with closing(sqlite3.connect(path, isolation_level=None)) as other:
             other.execute("BEGIN IMMEDIATE")
-            with pytest.raises(PlugbayError, match="locked"):
-                await database.write(ADD, ["refused"])
+            await expect_a_refusal(database)
             assert database.is_behind
             database.defer(ADD, ["a"])
             assert await database.read(COUNT) == [(0,)]
-            with pytest.raises(PlugbayError, match="locked"):
-                await database.write(ADD, ["refused"])
+            await expect_a_refusal(database)
         assert await database.read(COUNT) == [(1,)]
 
 
@@ -116,8 +118,7 @@ async def test_a_write_that_was_refused_earlier_makes_no_later_read_stale(path, 
     async with Database(path) as database:
         with closing(sqlite3.connect(path, isolation_level=None)) as other:
             other.execute("BEGIN IMMEDIATE")
-            with pytest.raises(PlugbayError, match="locked"):
-                await database.write(ADD, ["refused"])
+            await expect_a_refusal(database)
         database.defer(ADD, ["x" * 2 * database_module.LOOP_BATCH_BYTES])
         assert await database.read(COUNT) == [(1,)]
 
