@@ -23,7 +23,8 @@ import uvloop
 from plugbay_host import CallFailed, Host
 from plugbay_host.agent.conversation import Intent
 from plugbay_host.errors import PlugbayError
-from plugbay_host.web.server import listen_on, serving
+from plugbay_host.web.listener import listen_on
+from plugbay_host.web.server import serving
 from plugbay_sdk.capabilities import CAPABILITIES
 
 MIB = 1 << 20

@@ -1,10 +1,10 @@
 """Runs each chat-bot plugin in its own process, and swaps versions without losing a call."""
 
-import gc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from plugbay_host.errors import PlugbayError, ReloadFailed, UnknownPlugin
+lazy from plugbay_host.importing import collector_paused
 
 if TYPE_CHECKING:
     from plugbay_host.host import Host
@@ -36,11 +36,5 @@ _LAZY = {
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    # Importing makes no garbage, yet a tenth of its time would go on looking for some.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
+    with collector_paused():
         return getattr(import_module(_LAZY[name]), name)
-    finally:
-        if collecting:
-            gc.enable()

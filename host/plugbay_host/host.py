@@ -3,40 +3,40 @@
 import os
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import anyio
 
-from plugbay_host.capabilities.registry import Capabilities
 from plugbay_host.errors import PlugbayError, UnknownPlugin
 from plugbay_host.home import Home
-from plugbay_host.logs import PluginLogs, get_logger
-from plugbay_host.routing import schemas
-from plugbay_host.routing.catalog import Catalog
-from plugbay_host.routing.events import Events
-from plugbay_host.routing.hook_points import HookPoint, built_in_points
-from plugbay_host.routing.hooks import Fired, Hooks
-from plugbay_host.routing.tools import Tools
-from plugbay_host.runtime.background import Background
+from plugbay_host.importing import collector_paused
+from plugbay_host.routing.hook_points import HookPoint, HookPoints
 from plugbay_host.runtime.launchers import Launcher, open_launcher
-from plugbay_host.runtime.status import PluginStatus
-from plugbay_host.settings import load_settings
-from plugbay_host.settings.cluster import ClusterSettings
-from plugbay_host.store.database import Database
-from plugbay_host.store.history import Message
-from plugbay_runner.wire import heap
-from plugbay_sdk.errors import CallFailed, ErrorCode
+lazy from plugbay_host.capabilities.registry import Capabilities
 lazy from plugbay_host.cluster.placement import Cluster
+lazy from plugbay_host.logs import PluginLogs, get_logger
 lazy from plugbay_host.models.requests import Client
 lazy from plugbay_host.parts import Parts
 lazy from plugbay_host.plugins.whereabouts import uses_workers
+lazy from plugbay_host.routing import schemas
+lazy from plugbay_host.routing.hooks import Fired
+lazy from plugbay_host.routing.tools import Tools
 lazy from plugbay_host.runtime.fleet import Fleet
 lazy from plugbay_host.runtime.services import Services
+lazy from plugbay_host.runtime.status import PluginStatus
 lazy from plugbay_host.runtime.watchdog import Watchdog
 lazy from plugbay_host.runtime.watcher import Watcher
+lazy from plugbay_host.settings import Settings, load_settings
+lazy from plugbay_host.settings.cluster import ClusterSettings
 lazy from plugbay_host.settings.strays import rules_for_no_plugin
+lazy from plugbay_host.store.database import Database
+lazy from plugbay_host.store.history import Message
 lazy from plugbay_host.store.plugins import PluginRecords
+lazy from plugbay_host.switchboard import Switchboard
+lazy from plugbay_runner.wire import heap
+lazy from plugbay_sdk.errors import CallFailed, ErrorCode
 
 
 class Host:
@@ -64,25 +64,42 @@ class Host:
         model_client: Client | None = None,
     ) -> None:
         self.home = Home(Path(home))
-        self.settings = load_settings(self.home)
-        if cluster:
-            merged = ClusterSettings.model_validate(self.settings.cluster.model_dump() | dict(cluster))
-            self.settings = self.settings.model_copy(update={"cluster": merged})
-        self.logs = PluginLogs(self.home.logs)
-        self.capabilities = Capabilities()
+        self._cluster = dict(cluster or {})
         self._watch = watch
         self._idle = idle
         self._launcher = launcher
         self._model_client = model_client
         self._with_agent = agent
         self._on_unconsumed = on_unconsumed
-        self._background = Background()
-        self._catalog = Catalog()
-        self._hooks = Hooks(self._catalog, self._background, built_in_points(self.settings.chat.hook_timeout))
-        self._events = Events(self._catalog, self._background, self.settings)
-        self.tools = Tools(self._catalog, self._hooks, self.settings)
+        self._points = HookPoints()
         self._running: tuple[Fleet, AsyncExitStack] | None = None
         self._has_run = False
+
+    # These are made, and their modules imported, on first use: as a rule, while the fork server warms up.
+
+    @cached_property
+    def settings(self) -> Settings:
+        settings = load_settings(self.home)
+        if not self._cluster:
+            return settings
+        cluster = ClusterSettings.model_validate(settings.cluster.model_dump() | self._cluster)
+        return settings.model_copy(update={"cluster": cluster})
+
+    @cached_property
+    def logs(self) -> PluginLogs:
+        return PluginLogs(self.home.logs)
+
+    @cached_property
+    def _board(self) -> Switchboard:
+        return Switchboard(self.settings, self._points)
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return self._board.capabilities
+
+    @property
+    def tools(self) -> Tools:
+        return self._board.tools
 
     async def __aenter__(self) -> Self:
         if self._has_run:
@@ -101,19 +118,19 @@ class Host:
 
     def define_hook(self, name: str, *, timeout: float = 5.0, can_abort: bool = True) -> None:
         """Add a hook point. Do it before entering, or its subscribers are warned that it is unknown."""
-        self._hooks.define(HookPoint(name, timeout, can_abort))
+        self._points.define(HookPoint(name, timeout, can_abort))
 
     def hook_points(self) -> list[dict[str, Any]]:
         """Every hook point, with its payload and subscribers."""
-        return self._hooks.describe()
+        return self._board.hooks.describe()
 
     async def fire_hook(self, name: str, kwargs: Mapping[str, Any] | None = None) -> Fired:
-        return await self._hooks.fire(name, dict(kwargs or {}))
+        return await self._board.hooks.fire(name, dict(kwargs or {}))
 
     async def call_tool(self, plugin_id: str, tool: str, arguments: dict[str, Any] | None = None) -> Any:
         """The handler's own value. Raises CallFailed."""
         try:
-            plugin = self._catalog.plugins.get(plugin_id) or self.fleet[plugin_id]
+            plugin = self.fleet[plugin_id]
         except UnknownPlugin as error:
             raise CallFailed(ErrorCode.E_UNAVAILABLE, str(error)) from None
         return await plugin.invoke("TOOL", tool, arguments or {}, self.settings.runtime.call_timeout)
@@ -123,7 +140,9 @@ class Host:
         return await self.background_work.jobs.run(plugin_id, name)
 
     def status(self) -> dict[str, PluginStatus]:
-        return {plugin_id: plugin.status() for plugin_id, plugin in sorted(self._catalog.plugins.items())}
+        return {
+            plugin_id: plugin.status() for plugin_id, plugin in sorted(self._board.catalog.plugins.items())
+        }
 
     async def reload(self, plugin_id: str) -> PluginStatus:
         """Swap in the source on disk. Raises ReloadFailed once the old generation serves again."""
@@ -153,8 +172,9 @@ class Host:
     # Starting and stopping. What goes on the stack last is stopped first.
 
     async def _start(self, stack: AsyncExitStack) -> None:
-        services, database = await self._open_runtime(stack)
-        self._build_parts(services, database)
+        with collector_paused():
+            services, database = await self._open_runtime(stack)
+            self._build_parts(services, database)
         stack.push_async_callback(self.models.close)
         stack.push_async_callback(self.back_ends.close)
         stack.push_async_callback(self.fleet.close)
@@ -165,40 +185,38 @@ class Host:
     async def _open_runtime(self, stack: AsyncExitStack) -> tuple[Services, Database]:
         self.home.require_folder()
         stack.enter_context(self.home.lock())
+        launcher = self._launcher or await stack.enter_async_context(
+            open_launcher(lambda: self.settings.runtime.launcher)
+        )
         stack.callback(self.logs.close)
         stack.callback(heap.restore_collector)
-        launcher = self._launcher or await stack.enter_async_context(
-            open_launcher(self.settings.runtime.launcher)
-        )
-        # What is imported lazily is first used from here on, while the fork server warms up on another core.
         database = await stack.enter_async_context(Database(self.home.database))
-        await stack.enter_async_context(self._background)
+        await stack.enter_async_context(self._board.background)
         services = Services(
             home=self.home,
             settings=self.settings,
             records=PluginRecords(database),
             logs=self.logs,
             launcher=launcher,
-            background=self._background,
-            publisher=self._catalog,
+            background=self._board.background,
+            publisher=self._board.catalog,
             capabilities=self.capabilities.serve,
             schemas=schemas,
         )
         await services.depot.tidy()
         stack.push_async_callback(services.depot.tidy)
-        fleet = Fleet(services, self._catalog.plugins)
+        fleet = Fleet(services, self._board.catalog.plugins)
         self._running, self._has_run = (fleet, stack), True
         if not self._idle and uses_workers(self.home, self.settings):
             services.placements.append(await stack.enter_async_context(Cluster(services, fleet.plugins)))
         return services, database
 
     def _build_parts(self, services: Services, database: Database) -> None:
-        routing = self._catalog, self._hooks, self._events, self.tools, self.capabilities
         parts = Parts(
             services,
             database,
             self.fleet,
-            *routing,
+            self._board,
             agent=self._with_agent,
             idle=self._idle,
             model_client=self._model_client,
@@ -216,12 +234,12 @@ class Host:
         self.surface = parts.surface
 
     async def _go_live(self, stack: AsyncExitStack) -> None:
-        self._background.spawn(Watchdog(self._catalog.plugins, self.settings.limits).run())
+        self._board.background.spawn(Watchdog(self._board.catalog.plugins, self.settings.limits).run())
         self.background_work.start_services()
         await self.fleet.start()
         for problem in rules_for_no_plugin(self.settings, self.fleet.plugins):
             get_logger(__name__).warning(problem)
-        await self._events.emit("on_start", None)
+        await self._board.events.emit("on_start", None)
         stack.push_async_callback(self._announce_stop)
         stack.push_async_callback(self.agent.drain)
         await self.chat.resume()
@@ -229,11 +247,11 @@ class Host:
         self.background_work.start_jobs()
         stack.callback(self.background_work.scheduler.stop)
         if self._watch:
-            await stack.enter_async_context(Watcher(self.home, self.fleet, self._background))
+            await stack.enter_async_context(Watcher(self.home, self.fleet, self._board.background))
 
     async def _announce_stop(self) -> None:
         with anyio.move_on_after(self.settings.runtime.unload_timeout):
-            await self._events.emit("on_stop", None, wait=True)
+            await self._board.events.emit("on_stop", None, wait=True)
 
     async def _stop(self, stack: AsyncExitStack) -> None:
         # We often get here by cancellation. Unshielded, the first await would raise again,

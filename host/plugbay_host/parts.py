@@ -2,7 +2,6 @@
 
 from plugbay_host.agent.built_in_tools import add_built_in_tools
 from plugbay_host.agent.service import Agent
-from plugbay_host.capabilities.registry import Capabilities
 from plugbay_host.capabilities.wiring import provide_all
 from plugbay_host.chat.service import Chat
 from plugbay_host.declarative.service import Declarative
@@ -12,16 +11,13 @@ from plugbay_host.operations.service import Operations
 from plugbay_host.operations.surface import Surface
 from plugbay_host.plugins.whereabouts import Register
 from plugbay_host.routing.background_work import BackgroundWork
-from plugbay_host.routing.catalog import Catalog
-from plugbay_host.routing.events import Events
-from plugbay_host.routing.hooks import Hooks
-from plugbay_host.routing.tools import Tools
 from plugbay_host.runtime.fleet import Fleet
 from plugbay_host.runtime.installer import Installer
 from plugbay_host.runtime.services import Services
 from plugbay_host.services.back_ends import BackEnds
 from plugbay_host.store.database import Database
 from plugbay_host.store.key_values import KeyValues
+from plugbay_host.switchboard import Switchboard
 
 
 class Parts:
@@ -30,17 +26,15 @@ class Parts:
         services: Services,
         database: Database,
         fleet: Fleet,
-        catalog: Catalog,
-        hooks: Hooks,
-        events: Events,
-        tools: Tools,
-        capabilities: Capabilities,
+        board: Switchboard,
         *,
         agent: bool,
         idle: bool,
         model_client: Client | None,
     ) -> None:
         settings, background = services.settings, services.background
+        catalog, hooks, events = board.catalog, board.hooks, board.events
+        tools, capabilities = board.tools, board.capabilities
         self.fleet, self.tools = fleet, tools
         self.models = models = Models(settings.llm, database, catalog, background, model_client)
         self.chat = chat = Chat(settings, database, catalog, hooks, events, background)

@@ -114,7 +114,7 @@ async def test_a_fault_of_the_hosts_own_fails_the_load_and_hangs_nothing(plugins
     plugins.write("a.good")
     host = await start()
     await host.disable("a.good")
-    host._catalog.checks.append(lambda candidate: 1 / 0)
+    host._board.catalog.checks.append(lambda candidate: 1 / 0)
     with pytest.raises(ReloadFailed, match="division by zero"):
         await host.enable("a.good")
     assert states(host) == {"a.good": "failed"}

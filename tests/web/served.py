@@ -5,7 +5,8 @@ from contextlib import asynccontextmanager
 
 import httpx
 
-from plugbay_host.web.server import listen_on, serving
+from plugbay_host.web.listener import listen_on
+from plugbay_host.web.server import serving
 
 
 @asynccontextmanager

@@ -39,7 +39,8 @@ def failure(response):
 def test_status(api):
     plugins = api.get("/plugins").json()
     assert plugins["sample"]["state"] == "serving"
-    assert api.get("/plugins/sample").json() == plugins["sample"]
+    sampled = {"memory_bytes": None, "cpu_percent": None}  # They may change between two requests.
+    assert api.get("/plugins/sample").json() | sampled == plugins["sample"] | sampled
 
 
 def test_every_route_needs_the_token(api):

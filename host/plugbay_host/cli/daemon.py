@@ -1,6 +1,5 @@
 """`run` and `status`."""
 
-import gc
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -44,7 +43,6 @@ def run(
     (place := Home(home)).require_folder()
     configure_logging(json=log_format is LogFormat.json, level=log_level or ("warning" if chat else "info"))
     cluster = {key: value for key, value in (("nats", nats), ("insecure", insecure)) if value}
-    gc.disable()  # Until `serve` is imported, which makes no garbage.
     raise typer.Exit(serve(place.root, port, chat=chat, cluster=cluster))
 
 

@@ -2,9 +2,10 @@
 
 import gc
 import signal
+import socket
 import sys
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,10 @@ from anyio.abc import TaskStatus
 
 from plugbay_host.errors import PlugbayError
 from plugbay_host.host import Host
+from plugbay_host.importing import collector_paused
 from plugbay_host.logs import get_logger
-from plugbay_host.web.server import listen_on, serving
+from plugbay_host.web.listener import listen_on
+lazy from plugbay_host.web.server import serving
 
 Beside = Callable[[Host], Coroutine[Any, Any, None]]
 Overrides = dict[str, Any] | None
@@ -27,9 +30,6 @@ def serve(
 ) -> int:
     """Returns the exit status. `beside` runs for as long as the host is up."""
     daemon = _Daemon(home, port, chat, beside, cluster)
-    # Otherwise each full collection walks all that is imported, while every plugin waits.
-    gc.freeze()
-    gc.enable()
     try:
         anyio.run(daemon.run, backend_options={"use_uvloop": True})
     except* PlugbayError as group:
@@ -53,7 +53,7 @@ class _Daemon:
             await tasks.start(self._watch_signals, tasks.cancel_scope)
             with listen_on(self._port) as listener:
                 host = Host(self._home, cluster=self._cluster)
-                async with host, serving(host, listener, self._show_link) as url:
+                async with host, self._api(host, listener) as url:
                     up = [status.state == "serving" for status in host.status().values()]
                     if not up:
                         log.warning(
@@ -63,6 +63,13 @@ class _Daemon:
                     await self._stay_up(host)
                     log.info("Stopping")
             tasks.cancel_scope.cancel()
+
+    def _api(self, host: Host, listener: socket.socket) -> AbstractAsyncContextManager[str]:
+        """Its libraries are imported only now, so that no plugin's start waits for them."""
+        with collector_paused():
+            api = serving(host, listener, self._show_link)
+            gc.freeze()  # Otherwise each full collection walks all that is imported, while plugins wait.
+        return api
 
     async def _stay_up(self, host: Host) -> None:
         async with anyio.create_task_group() as tasks:

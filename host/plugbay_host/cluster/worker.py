@@ -49,7 +49,7 @@ async def work(home: Home, broker: Broker, name: str, labels: Sequence[str]) -> 
         signals = stack.enter_context(anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM))
         stack.enter_context(home.lock())
         settings, disk = load_settings(home), _disk_of(home)
-        launcher = await stack.enter_async_context(open_launcher(settings.runtime.launcher))
+        launcher = await stack.enter_async_context(open_launcher(lambda: settings.runtime.launcher))
         grants = GrantRecords(await stack.enter_async_context(Database(home.database)))
         background = await stack.enter_async_context(Background())
         facilities = Facilities(

@@ -18,11 +18,11 @@ from plugbay_host.models.requests import (
     Transcript,
 )
 from plugbay_host.models.responses import Metered, Reply, Vector, read_calls
-from plugbay_host.models.validation import validate_output
 from plugbay_host.routing.catalog import Catalog
 from plugbay_host.runtime.components import Component
 from plugbay_host.runtime.generation import Generation
 from plugbay_sdk.errors import CallFailed
+lazy from plugbay_host.models.validation import validate_output
 
 
 class _Response(Reply, Metered):

@@ -113,15 +113,15 @@ class Permissions:
 
     async def policy_for(self, snapshot: Snapshot, packages: Path | None) -> Policy:
         """Also creates the plugin's folders."""
-        return await asyncio.to_thread(
-            self._policy, snapshot, packages, self.grants.get(snapshot.manifest.id)
-        )
+        system = self._system  # Here, or at a start every thread would work it out.
+        grants = self.grants.get(snapshot.manifest.id)
+        return await asyncio.to_thread(self._policy, system, snapshot, packages, grants)
 
     @cached_property
     def _system(self) -> Policy:
         return system_policy(self._home)
 
-    def _policy(self, snapshot: Snapshot, packages: Path | None, grants: Grants) -> Policy:
+    def _policy(self, system: Policy, snapshot: Snapshot, packages: Path | None, grants: Grants) -> Policy:
         home, plugin_id = self._home, snapshot.manifest.id
         data, temp = home.data_dir(plugin_id), home.temp_dir(plugin_id)
         folders = [data, temp, *([home.plugins / "data"] if snapshot.manifest.is_adapter else [])]
@@ -132,8 +132,8 @@ class Permissions:
         variables = {"HOME": str(data), "TMPDIR": str(temp), "XDG_CACHE_HOME": str(temp / ".cache")}
         variables |= _WITHOUT_ETC
         variables |= {name: os.environ[name] for name in grants.variables if name in os.environ}
-        return self._system._replace(
-            read=[*self._system.read, *read],
+        return system._replace(
+            read=[*system.read, *read],
             write=[*around([own[0], *grants.write], home), *own[1:]],
             network=grants.network,
             variables=list(variables.items()),

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import partial
 
+from plugbay_host.errors import PlugbayError
+
 
 @dataclass(frozen=True, slots=True)
 class HookPoint:
@@ -17,6 +19,20 @@ class HookPoint:
     changes: tuple[str, ...] = ()
     # False for a name that is accepted only so that plugins written for another host load.
     fired: bool = True
+
+
+class HookPoints(dict[str, HookPoint]):
+    """By name. The built-in names are taken from the start, before the settings are read."""
+
+    def __init__(self) -> None:
+        self.set_built_in(chat_timeout=0)
+
+    def set_built_in(self, chat_timeout: float) -> None:
+        self.update((point.name, point) for point in built_in_points(chat_timeout))
+
+    def define(self, point: HookPoint) -> None:
+        if self.setdefault(point.name, point) != point:
+            raise PlugbayError(f"The hook {point.name!r} is already defined differently. Use another name.")
 
 
 def built_in_points(chat_timeout: float) -> list[HookPoint]:

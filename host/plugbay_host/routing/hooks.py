@@ -10,7 +10,7 @@ from plugbay_host.errors import PlugbayError
 from plugbay_host.routing.catalog import Catalog, Derived
 from plugbay_host.routing.guards import Guards, is_guard, setting
 from plugbay_host.routing.handlers import HandlerFailed, applies, call_handler, complain
-from plugbay_host.routing.hook_points import HookPoint
+from plugbay_host.routing.hook_points import HookPoint, HookPoints
 from plugbay_host.runtime.allowance import Bucket
 from plugbay_host.runtime.background import Background
 from plugbay_host.runtime.components import Component
@@ -51,18 +51,14 @@ class _Subscribers:
 
 
 class Hooks:
-    def __init__(self, catalog: Catalog, background: Background, points: list[HookPoint]) -> None:
-        self.points = {point.name: point for point in points}
+    def __init__(self, catalog: Catalog, background: Background, points: HookPoints) -> None:
+        self.points = points
         self.guards = Guards(catalog)
         self._alarms: dict[str, Bucket] = {}
         self._catalog = catalog
         self._background = background
         self._subscribers = Derived(catalog, self._index)
         catalog.checks.append(self._check)
-
-    def define(self, point: HookPoint) -> None:
-        if self.points.setdefault(point.name, point) != point:
-            raise PlugbayError(f"The hook {point.name!r} is already defined differently. Use another name.")
 
     def wanted(self, name: str) -> bool:
         """Whether anybody listens, so that the caller can skip building the payload."""

@@ -5,8 +5,8 @@ import json
 import socket
 import subprocess
 import sys
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Protocol, Self
 
@@ -106,8 +106,15 @@ class ForkServer:
             await self._server.aclose()
 
 
-def open_launcher(kind: str) -> AbstractAsyncContextManager[Launcher]:
-    return ForkServer() if kind == "fork" and system.CAN_FORK else nullcontext(Spawner())
+@asynccontextmanager
+async def open_launcher(kind: Callable[[], str]) -> AsyncIterator[Launcher]:
+    """The fork server starts before `kind` is asked. Reading the settings takes half as long as it does."""
+    if system.CAN_FORK:
+        async with ForkServer() as server:
+            if kind() == "fork":
+                yield server
+                return
+    yield Spawner()
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,6 @@ class Stage:
 def open_stage(folder: Path) -> Iterator[Stage]:
     with (
         start_blocking_portal(backend_options={"use_uvloop": True}) as portal,
-        portal.wrap_async_context_manager(open_launcher("fork")) as launcher,
+        portal.wrap_async_context_manager(open_launcher(lambda: "fork")) as launcher,
     ):
         yield Stage(folder, portal, launcher)

@@ -1,7 +1,6 @@
 """Serves the API and tells clients where to find it."""
 
 import json
-import os
 import socket
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -9,7 +8,6 @@ from contextlib import asynccontextmanager, contextmanager
 import anyio
 import uvicorn
 
-from plugbay_host.errors import PlugbayError
 from plugbay_host.files import write_atomically
 from plugbay_host.host import Host
 from plugbay_host.operations.series import Charts
@@ -27,17 +25,6 @@ class _Server(uvicorn.Server):
     def capture_signals(self) -> Iterator[None]:
         """Signals belong to whoever owns the process."""
         yield
-
-
-def listen_on(port: int) -> socket.socket:
-    """Apart from `serving`, so that a busy port is found before any plugin starts."""
-    try:
-        return socket.create_server(("127.0.0.1", port))
-    except OSError as error:
-        raise PlugbayError(
-            f"Cannot listen on 127.0.0.1:{port}: {os.strerror(error.errno or 0)}. "
-            "If Plugbay is not running there already, choose another port with --port (0 picks a free one)."
-        ) from error
 
 
 @asynccontextmanager

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from plugbay_host.plugins.environments.imports import outside_imports
 from plugbay_host.plugins.environments.known_imports import ALWAYS, KNOWN_IMPORTS
 from plugbay_host.plugins.environments.requirements_file import RequirementsError, parse_requirements
 from plugbay_host.plugins.snapshot import REQUIREMENTS_NAME, Snapshot
 from plugbay_sdk.wording import MAX_REPORTED
+lazy from plugbay_host.plugins.environments.imports import outside_imports
 
 _OUR_SDK = {"maibot-plugin-sdk", "maibot-sdk", "plugbay", "plugbay-sdk"}
 # Most plugins import none of these, and are spared being parsed.

@@ -19,13 +19,13 @@ import anyio
 
 from plugbay_host.errors import PlugbayError
 from plugbay_host.home import Home
-from plugbay_host.plugins.environments.builds import Builder, can_build
 from plugbay_host.plugins.environments.needs import Needs
 from plugbay_host.plugins.environments.recipe import Recipe, replaced_libraries
 from plugbay_host.plugins.environments.uv import InstallFailed, Progress, Uv, advice, lacks_a_wheel, run_tool
 from plugbay_host.plugins.snapshot import Snapshot, SnapshotStore, take_snapshot
 from plugbay_host.plugins.system_paths import system_policy
 from plugbay_host.settings import Settings
+lazy from plugbay_host.plugins.environments.builds import Builder, can_build
 
 _PACKAGES = "packages"
 _INVENTORY = "inventory.json"

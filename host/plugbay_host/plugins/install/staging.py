@@ -18,15 +18,15 @@ from plugbay_host.errors import PlugbayError
 from plugbay_host.home import Home
 from plugbay_host.plugins.discovery import find, is_plugin_folder
 from plugbay_host.plugins.environments import Environments, Progress
-from plugbay_host.plugins.install.planning import Plan as Plan
-from plugbay_host.plugins.install.planning import Staged as Staged
-from plugbay_host.plugins.install.planning import make_plan
 from plugbay_host.plugins.install.receipts import origin_of, save
 from plugbay_host.plugins.install.sources import Fetched, Source, fetch, parse_source
 from plugbay_host.plugins.install.tree import InstallError
 from plugbay_host.plugins.market import Market
 from plugbay_host.plugins.snapshot import ENTRY_POINT, take_snapshot
 from plugbay_host.settings import Settings
+lazy from plugbay_host.plugins.install.planning import Plan as Plan
+lazy from plugbay_host.plugins.install.planning import Staged as Staged
+lazy from plugbay_host.plugins.install.planning import make_plan
 
 KEPT_SECONDS = 3600
 # The owner's pid comes first, so that what a killed process staged can be swept away.

@@ -10,12 +10,12 @@ from pydantic import ValidationError
 
 from plugbay_host.errors import PlugbayError
 from plugbay_host.plugins.config_file import CONFIG_NAME
-from plugbay_host.plugins.container_spec import ContainerSpec
 from plugbay_host.plugins.json_object import unknown_keys
 from plugbay_host.plugins.kinds.base import Kind
 from plugbay_host.plugins.manifest import Manifest, ManifestError, parse_json
 from plugbay_host.settings.containers import ContainerSettings
 from plugbay_sdk.wording import MAX_REPORTED, field_problems
+lazy from plugbay_host.plugins.container_spec import ContainerSpec
 
 CONTAINER: Final = "container"
 _FILE_NAME: Final = "plugin.json"
