@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import base64
-import gc
 import itertools
 import json
 import os
@@ -22,6 +21,7 @@ import uvloop
 
 from plugbay_host import CallFailed, Host
 from plugbay_host.agent.conversation import Intent
+from plugbay_host.collector import tune_collector
 from plugbay_host.errors import PlugbayError
 from plugbay_host.web.listener import listen_on
 from plugbay_host.web.server import serving
@@ -75,7 +75,7 @@ async def running(*, hooks, settings=""):
         async with Host(home) as host:
             if errors := [status.error for status in host.status().values() if status.error]:
                 raise SystemExit("\n".join(errors))
-            gc.freeze()  # As `plugbay run` does.
+            tune_collector()  # As `plugbay run` does.
             yield host
 
 

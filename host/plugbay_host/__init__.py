@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from plugbay_host.errors import PlugbayError, ReloadFailed, UnknownPlugin
-lazy from plugbay_host.importing import collector_paused
+lazy from plugbay_host.collector import collector_paused
 
 if TYPE_CHECKING:
     from plugbay_host.host import Host

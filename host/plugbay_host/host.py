@@ -9,9 +9,9 @@ from typing import Any, Self
 
 import anyio
 
+from plugbay_host.collector import collector_paused
 from plugbay_host.errors import PlugbayError, UnknownPlugin
 from plugbay_host.home import Home
-from plugbay_host.importing import collector_paused
 from plugbay_host.routing.hook_points import HookPoint, HookPoints
 from plugbay_host.runtime.launchers import Launcher, open_launcher
 lazy from plugbay_host.capabilities.registry import Capabilities

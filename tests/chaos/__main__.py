@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import gc
 import os
 import random
 import signal
@@ -20,6 +19,7 @@ import command_line
 from chaos.arena import Arena
 from chaos.faults import FAULTS, OF_THE_MACHINE
 from kit import eventually, is_alive
+from plugbay_host.collector import tune_collector
 
 TARGET_WAIT = 0.1
 # Caches fill, and the memory of duplicate messages grows for its first five minutes.
@@ -38,7 +38,7 @@ def main():
     print(f"{options.plugins} plugins for {options.seconds:g} s, --seed {options.seed}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         arena = Arena(Path(folder), options.plugins, options.seed)
-        gc.freeze()  # As the daemon does.
+        tune_collector()  # As the daemon does.
         outcome = uvloop.run(arena.run(options.fault or list(FAULTS), options.seconds))
         print_table(outcome)
         problems = outcome.problems + growth(outcome.rounds) + end_a_daemon(Path(folder), arena.subjects)

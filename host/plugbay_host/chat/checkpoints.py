@@ -1,6 +1,6 @@
 """The points on both message paths at which plugins may edit or stop a message."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,6 +52,10 @@ class Checkpoints:
     hooks: Hooks
     events: Events
     attachments: Attachments
+
+    def watched(self, hooks: Iterable[str], events: Iterable[str]) -> bool:
+        """Whether anybody listens at any of them, so that the caller can skip them all."""
+        return self.hooks.any_wanted(hooks) or self.events.any_wanted(events)
 
     async def hook(self, name: str, message: Message, **others: Any) -> tuple[Message, dict[str, Any]]:
         """Returns the message and the other arguments as the handlers left them, or raises `Stopped`."""

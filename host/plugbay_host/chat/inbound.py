@@ -194,7 +194,7 @@ def _route_of(message: Message, given: dict[str, Any], metadata: dict[str, Any],
     )
     account_id = gateway.account_id
     for source in sources:
-        if named := first_text(source, *ACCOUNT_KEYS):
+        if source and (named := first_text(source, *ACCOUNT_KEYS)):
             account_id = named
             break
     if account_id is None:

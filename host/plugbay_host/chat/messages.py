@@ -6,7 +6,7 @@ from typing import Any
 
 from plugbay_host.chat import ids
 from plugbay_host.chat.fields import first_text, free_form, optional_text, required_dict, required_text
-from plugbay_host.chat.segments import copy_without_bytes, read_segments
+from plugbay_host.chat.segments import copy_without_bytes, media_segments, read_segments
 from plugbay_host.store.chats import ChatRecord
 from plugbay_host.store.history import Message
 from plugbay_host.store.routes import Route
@@ -43,7 +43,9 @@ def read_message(value: object, field: str = "message") -> Message:
 
 
 def without_bytes(message: Message) -> Message:
-    """A copy for those who get media by hash only: commands and the database."""
+    """For those who get media by hash only: commands and the database. A copy, if it has any media."""
+    if not media_segments(message["raw_message"]):
+        return message
     return {**message, "raw_message": copy_without_bytes(message["raw_message"])}
 
 

@@ -39,11 +39,19 @@ MAX_TYPING_SECONDS: Final = 10.0
 # In history, this key of `additional_config` marks the bot's messages that the agent knows of.
 AGENT_SOURCE: Final = "agent_source_kind"
 
+_BUILT: Final = "send_service.after_build_message"
+_BEFORE_SEND: Final = "send_service.before_send"
+_AFTER_SEND: Final = "send_service.after_send"
+_PRE_PROCESS: Final = "post_send_pre_process"
+_SENT_EVENTS: Final = ("post_send", "after_send")
+
 _CHINESE = re.compile("[\u4e00-\u9fff]")
 _NO_FLAGS: Final = dict.fromkeys(FLAGS, False)
 _ROUTE_KEYS: Final = frozenset(ACCOUNT_KEYS + SCOPE_KEYS)
 # Its own generator, because an embedding program may seed the shared one.
 _ids = random.Random()
+
+Options = dict[str, Any]
 
 log = get_logger()
 
@@ -104,26 +112,30 @@ class Outbound:
             "set_reply": set_reply,
             "storage_message": storage_message,
             "show_log": show_log,
+            "reply_message_id": reply_message_id or None,
         }
+        if self.checkpoints.watched((_BUILT, _BEFORE_SEND), (_PRE_PROCESS,)):
+            message, options = await self._review(chat_id, message, plain_text, options)
+        return await self._dispatch(message, options, agent_source)
+
+    async def _review(
+        self, chat_id: str, message: Message, plain_text: str, options: Options
+    ) -> tuple[Message, Options]:
+        """Let hooks and event handlers edit the message and its options, or stop it."""
         hook = self.checkpoints.hook
+        flags = {key: value for key, value in options.items() if key != "reply_message_id"}
         try:
             message, edited = await hook(
-                "send_service.after_build_message",
-                message,
-                stream_id=chat_id,
-                processed_plain_text=plain_text,
-                **options,
+                _BUILT, message, stream_id=chat_id, processed_plain_text=plain_text, **flags
             )
-            message = await self.checkpoints.event("post_send_pre_process", message)
-            options = {key: edited[key] for key in options}
-            quoted = reply_message_id or (self._answered_message(chat_id) if options["set_reply"] else None)
-            message, edited = await hook(
-                "send_service.before_send", message, reply_message_id=quoted, **options
-            )
+            message = await self.checkpoints.event(_PRE_PROCESS, message)
+            flags = {key: edited[key] for key in flags}
+            answered = self._answered_message(chat_id) if flags["set_reply"] else None
+            quoted = options["reply_message_id"] or answered
+            message, edited = await hook(_BEFORE_SEND, message, reply_message_id=quoted, **flags)
         except Stopped as stop:
             raise SendFailed(stop.failure or f"A handler of {stop} stopped the message.") from None
-        options = {key: edited[key] for key in (*options, "reply_message_id")}
-        return await self._dispatch(message, options, agent_source)
+        return message, {key: edited[key] for key in options}
 
     async def _build(self, chat_id: str, segments: list[Segment], plain_text: str) -> Message:
         chat = self.chats.require(chat_id, SendFailed)
@@ -181,7 +193,7 @@ class Outbound:
         last = self._last_inbound.get(chat_id)
         return last.message_id if last else None
 
-    async def _dispatch(self, message: Message, options: dict[str, Any], agent_source: str | None) -> Sent:
+    async def _dispatch(self, message: Message, options: Options, agent_source: str | None) -> Sent:
         if options["set_reply"]:
             quoted = optional_text(options["reply_message_id"]) or self._answered_message(
                 message["session_id"]
@@ -196,7 +208,7 @@ class Outbound:
         try:
             platform_id = await self._deliver(message)
         except SendFailed:
-            await self.checkpoints.hook("send_service.after_send", message, sent=False, **options)
+            await self.checkpoints.hook(_AFTER_SEND, message, sent=False, **options)
             raise
         if platform_id:
             message = {**message, "message_id": platform_id}
@@ -207,10 +219,11 @@ class Outbound:
             self.history.put(without_bytes(message))
         if options["show_log"]:
             log.debug("Sent", chat=message["session_id"], message_id=message["message_id"])
-        await self.checkpoints.hook("send_service.after_send", message, sent=True, **options)
-        for event in ("post_send", "after_send"):
-            with suppress(Stopped):  # It is too late to stop anything.
-                await self.checkpoints.event(event, message)
+        if self.checkpoints.watched((_AFTER_SEND,), _SENT_EVENTS):
+            await self.checkpoints.hook(_AFTER_SEND, message, sent=True, **options)
+            for event in _SENT_EVENTS:
+                with suppress(Stopped):  # It is too late to stop anything.
+                    await self.checkpoints.event(event, message)
         return Sent(message, platform_id)
 
     async def _deliver(self, message: Message) -> str | None:

@@ -1,6 +1,5 @@
 """The daemon's life: the host, then its API, until a signal or the end of the chat."""
 
-import gc
 import signal
 import socket
 import sys
@@ -12,9 +11,9 @@ from typing import Any
 import anyio
 from anyio.abc import TaskStatus
 
+from plugbay_host.collector import collector_paused, tune_collector
 from plugbay_host.errors import PlugbayError
 from plugbay_host.host import Host
-from plugbay_host.importing import collector_paused
 from plugbay_host.logs import get_logger
 from plugbay_host.web.listener import listen_on
 lazy from plugbay_host.web.server import serving
@@ -68,7 +67,7 @@ class _Daemon:
         """Its libraries are imported only now, so that no plugin's start waits for them."""
         with collector_paused():
             api = serving(host, listener, self._show_link)
-            gc.freeze()  # Otherwise each full collection walks all that is imported, while plugins wait.
+            tune_collector()
         return api
 
     async def _stay_up(self, host: Host) -> None:

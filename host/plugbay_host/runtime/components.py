@@ -41,12 +41,15 @@ class Component:
     in_host: HostHandler | None = None
     full_name: str = field(init=False)
     version: str = field(init=False)
+    # The hook or the event that it handles.
+    point: str | None = field(init=False)
     # Unique within a plugin. An API's identity includes its version.
     key: ComponentKey = field(init=False)
 
     def __post_init__(self) -> None:
         self.full_name = f"{self.plugin_id}.{self.name}"
         self.version = str(self.metadata.get("version") or "").strip() or "1"
+        self.point = str(self.metadata.get("hook") or self.metadata.get("event_type") or "") or None
         self.key = self.type, f"{self.name}@{self.version}" if self.type == "API" else self.name
 
     @property

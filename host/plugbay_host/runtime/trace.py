@@ -60,9 +60,8 @@ class Trace:
     steps_left_out: int = 0
 
     def begin(self, component: Component, generation: int, depth: int) -> Step:
-        point = component.metadata.get("hook") or component.metadata.get("event_type")
-        origin = component.plugin_id, generation, str(point) if point else None
-        return self.add(Step(component.type, component.name, *origin, depth, self.elapsed_ms()))
+        kind, name, plugin_id = component.type, component.name, component.plugin_id
+        return self.add(Step(kind, name, plugin_id, generation, component.point, depth, self.elapsed_ms()))
 
     def add(self, step: Step) -> Step:
         if len(self.steps) < MAX_STEPS:
@@ -113,7 +112,7 @@ class Traces:
 
 def note_change(handler: Component, before: Mapping[str, Any], after: Mapping[str, Any]) -> None:
     """Many handlers hand back the payload as they got it, and that is no change."""
-    if step := _step_of(handler):
+    if after != before and (step := _step_of(handler)):
         step.changed = tuple(key for key in before if after.get(key) != before[key])
 
 

@@ -9,6 +9,8 @@ import asyncio
 import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
+from itertools import chain
+from operator import length_hint
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -28,6 +30,7 @@ LOCK_WAIT_MS = 10_000
 MAX_UNWRITTEN_BYTES = 4 * 1024 * 1024
 READERS = 2
 
+_BYTES_PER_VALUE = 32
 _REFUSALS = (sqlite3.Error, ValueError, OverflowError)
 
 
@@ -331,5 +334,5 @@ def _start_log(writer: sqlite3.Connection) -> None:
 
 def _size(batch: list[_Write]) -> int:
     """Roughly the bytes that the statements write."""
-    values = [value for write in batch for value in write.parameters]
-    return sum([len(value) if isinstance(value, (str, bytes)) else 64 for value in values])
+    values = list(chain.from_iterable([write.parameters for write in batch]))
+    return sum(map(length_hint, values)) + _BYTES_PER_VALUE * len(values)
