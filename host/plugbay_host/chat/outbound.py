@@ -1,11 +1,11 @@
 """The way of a message from the bot to a chat."""
 
 import asyncio
-import random
 import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any, Final, NamedTuple
 
 from plugbay_host.chat.access import Access
@@ -48,8 +48,8 @@ _SENT_EVENTS: Final = ("post_send", "after_send")
 _CHINESE = re.compile("[\u4e00-\u9fff]")
 _NO_FLAGS: Final = dict.fromkeys(FLAGS, False)
 _ROUTE_KEYS: Final = frozenset(ACCOUNT_KEYS + SCOPE_KEYS)
-# Its own generator, because an embedding program may seed the shared one.
-_ids = random.Random()
+# In order, so that the ids of one commit share a page of their index.
+_ids = count(time.time_ns())
 
 Options = dict[str, Any]
 
@@ -150,7 +150,7 @@ class Outbound:
         group = {"group_id": chat.group_id, "group_name": chat.group_name or ""} if chat.group_id else None
         only: Segment = segments[0] if len(segments) == 1 else {"type": None}
         return {
-            "message_id": f"send_api_{_ids.getrandbits(64)}",
+            "message_id": f"send_api_{next(_ids)}",
             "timestamp": str(time.time()),
             "platform": chat.platform,
             "account_id": account_id,
