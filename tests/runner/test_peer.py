@@ -1,7 +1,9 @@
 import asyncio
+import random
 import socket
 
 import pytest
+import uvloop
 
 from plugbay_runner.wire import GuardedPeer, TrustingPeer
 from plugbay_sdk.errors import CallFailed, ErrorCode
@@ -85,6 +87,26 @@ async def test_large_messages_both_ways_at_once_do_not_deadlock(ends):
     blob = bytes(4 << 20)
     calls = [end.peer.request("echo", [blob], 30) for end in ends for _ in range(5)]
     assert await asyncio.gather(*calls) == [[blob]] * 10
+
+
+@pytest.mark.parametrize("loop", [asyncio.new_event_loop, uvloop.new_event_loop])
+def test_large_and_small_messages_that_wait_together_arrive_whole_and_in_order(loop):
+    chance = random.Random(1)
+    sizes = [chance.choice([1, 200_000, 256_000, 700_000, 3 << 20]) for _ in range(40)]
+    sent = [[chance.randbytes(size), "after"] for size in sizes]
+
+    async def exchange():
+        wires = socket.socketpair()
+        for wire in wires:
+            wire.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 20)
+        host, runner = await End().connect(wires[0], GuardedPeer), await End().connect(wires[1])
+        calls = [host.peer.request("echo", params, 30) for params in sent]
+        answers = [await answer async for answer in asyncio.as_completed(calls)]
+        host.peer.close()
+        await asyncio.gather(host.gone, runner.gone)
+        return answers
+
+    assert asyncio.run(exchange(), loop_factory=loop) == sent
 
 
 async def test_junk_closes_the_connection_and_fails_its_calls(ends):

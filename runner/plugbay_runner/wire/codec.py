@@ -186,6 +186,10 @@ class Decoder:
         self.has_more = False
         self._reset()
 
+    @property
+    def is_within_message(self) -> bool:
+        return self._fed > self._decoded
+
     def feed(self, data: bytes) -> Iterator[Message]:
         """Yield the messages that `data` completes. After a ProtocolError the decoder is spent."""
         unpacker = self._unpacker

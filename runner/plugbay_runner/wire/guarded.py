@@ -44,8 +44,13 @@ class GuardedPeer(Peer):
         self._write(self._encode([REQUEST, _PROBE_ID, method, params]))
 
     def data_received(self, data: bytes) -> None:
+        self._receive(data)
         if len(data) > LARGE_BYTES:
             self._keep_heap()
+            if more := self._read_ahead(self._wary.missing):
+                self._receive(more)
+
+    def _receive(self, data: bytes) -> None:
         messages = self._wary.feed(data)
         if self._waiting or self._turn_due:
             self._waiting.append(messages)

@@ -6,14 +6,17 @@ and few writes per loop turn.
 
 import asyncio
 import math
+import os
 from collections import deque
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from functools import partial
 from time import monotonic
 from typing import Any, Final, Protocol, cast
 
 from plugbay_runner.wire import heap
 from plugbay_runner.wire.codec import (
+    LARGE_BYTES,
     NOTIFICATION,
     REQUEST,
     RESPONSE,
@@ -26,6 +29,7 @@ from plugbay_sdk.errors import CallFailed, ErrorCode
 
 # Unsent bytes at which requests start to wait, unencoded, for the other end to read.
 _HIGH_WATER: Final = 1 << 20
+_READ_AHEAD: Final = 2 << 20
 _MAX_ERROR_CHARS: Final = 64 << 10
 # With no more than this in one write, the other end works on some while this end makes the rest.
 _JOINED_MESSAGES: Final = 16
@@ -107,6 +111,14 @@ class Peer(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self._transport.set_write_buffer_limits(_HIGH_WATER)
+
+    def _read_ahead(self, most: int) -> bytes:
+        """More of a large message, if it waits in the socket. The loop would copy it once more, in pieces."""
+        transport = self._transport
+        if most > LARGE_BYTES and (wire := transport.get_extra_info("socket")) and transport.is_reading():
+            with suppress(OSError):  # Nothing waits, or the loop will find the connection broken.
+                return os.read(wire.fileno(), min(most, _READ_AHEAD))
+        return b""
 
     def _abort(self, error: ProtocolError) -> None:
         self._fault = str(error)

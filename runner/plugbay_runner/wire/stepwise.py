@@ -47,6 +47,10 @@ class Incoming:
         self._skipper: msgpack.Unpacker | None = None
         self._skipped = 0
 
+    @property
+    def missing(self) -> int:
+        return self._measure.end - len(self.data)
+
     def read(self) -> _Steps:
         measure = self._measure
         if len(measure.steps) == 1:

@@ -1,6 +1,14 @@
 """A runner's end of a connection. It takes whatever the host sends, as fast as that comes."""
 
-from plugbay_runner.wire.codec import LARGE_BYTES, REQUEST, RESPONSE, Decoder, Encoder, ProtocolError
+from plugbay_runner.wire.codec import (
+    LARGE_BYTES,
+    MAX_MESSAGE_BYTES,
+    REQUEST,
+    RESPONSE,
+    Decoder,
+    Encoder,
+    ProtocolError,
+)
 from plugbay_runner.wire.cost import refuse_if_costly
 from plugbay_runner.wire.peer import Peer, Service, from_wire
 
@@ -11,8 +19,13 @@ class TrustingPeer(Peer):
         self._decoder = Decoder()
 
     def data_received(self, data: bytes) -> None:
+        self._take(data)
         if len(data) > LARGE_BYTES:
             self._keep_heap()
+            if self._decoder.is_within_message and (more := self._read_ahead(MAX_MESSAGE_BYTES)):
+                self._take(more)
+
+    def _take(self, data: bytes) -> None:
         decoder = self._decoder
         try:
             for message in decoder.feed(data):

@@ -26,6 +26,11 @@ class WaryDecoder:
         self._partial: Incoming | None = None
         self._reset()
 
+    @property
+    def missing(self) -> int:
+        """The bytes that the unfinished message is known to lack."""
+        return self._partial.missing if self._partial else 0
+
     def feed(self, data: bytes | memoryview) -> Iterator[Message | None]:
         """Yield the messages that `data` completes, and None wherever others should get a turn.
 
