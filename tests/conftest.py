@@ -1,4 +1,3 @@
-import asyncio
 import os
 import signal
 from collections import Counter
@@ -55,11 +54,11 @@ class SharedForkServer:
             settings.is_file() and b"launcher" in settings.read_bytes()
         ):
             return None
-        self._server._turn = asyncio.Lock()  # Each test has its own event loop.
+        self._server.__init__()  # Each test has its own event loop.
         return self._server
 
     def owns(self, pid):
-        """Whether that is the child that waits for the next launch."""
+        """Whether that is a process that waits for the next launch."""
         return os.getsid(pid) == self._server._server.pid
 
 

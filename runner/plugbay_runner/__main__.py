@@ -2,7 +2,8 @@
 
 import sys
 
+from plugbay_runner.sandbox.warden import fork_under_warden
 from plugbay_runner.start import Descriptors, start
 
 *inherited, channel = map(int, sys.argv[1:])
-start(Descriptors(*inherited), channel)
+start(fork_under_warden(), Descriptors(*inherited), channel)

@@ -2,11 +2,12 @@
 
 It has no threads, no event loop, no secrets and no plugin code. A request is one byte on the control
 socket, with a runner's descriptors and the channel that `start` takes. The server never reads one: it
-keeps a child waiting for the next, so that no launch waits for that fork.
+keeps a runner and its warden waiting for the next, so that no launch waits for a fork.
 """
 
 import gc
 import os
+import select
 import signal
 import socket
 import sys
@@ -15,13 +16,17 @@ from contextlib import suppress
 from typing import NoReturn
 
 from plugbay_runner.sandbox.confine import prepare
+from plugbay_runner.sandbox.warden import fork_under_warden
 from plugbay_runner.sharing import freeze
 from plugbay_runner.start import Descriptors, start
 from plugbay_runner.warmup import warm_up
 
+# Seconds for which a new runner has the cores before the next is forked, unless that is asked for.
+_HEAD_START = 0.05
+
 
 def serve(control: socket.socket) -> None:
-    """Return once the host is gone, or the waiting child is. In that case the host starts another server."""
+    """Return once the host is gone, or the waiting runner is. In that case the host starts another server."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # Each warden reports for itself.
     while True:
         taken, notice = os.pipe()
@@ -32,18 +37,19 @@ def serve(control: socket.socket) -> None:
         if not os.read(taken, 1):
             return
         os.close(taken)
+        select.select([control], [], [], _HEAD_START)
 
 
 def _take_request(control: socket.socket, notice: int) -> NoReturn:
     try:
+        warden = fork_under_warden()
         with control:
             descriptors = socket.recv_fds(control, 1, len(Descriptors._fields) + 1)[1]
         if descriptors:
-            os.setsid()  # So that it outlasts the server's process group.
             with suppress(BrokenPipeError):
                 os.write(notice, b"\0")
             os.close(notice)
-            start(Descriptors(*descriptors[:-1]), descriptors[-1])
+            start(warden, Descriptors(*descriptors[:-1]), descriptors[-1])
     except BaseException:
         traceback.print_exc()
     os._exit(1)

@@ -3,20 +3,18 @@
 Standard library only, until the sandbox is in force.
 """
 
-import contextlib
 import json
 import os
 import signal
-import struct
+import socket
 import sys
 from collections.abc import Sequence
 from typing import NamedTuple, NoReturn
 
 from plugbay_runner.sandbox import Policy
 from plugbay_runner.sandbox.denials import report_denials
-from plugbay_runner.sandbox.warden import fork_confined
+from plugbay_runner.sandbox.warden import enter_sandbox
 
-REPORT = struct.Struct("i")
 _CANNOT_RUN = 127
 
 
@@ -41,18 +39,13 @@ class Order(NamedTuple):
     on_stdio: bool = False
 
 
-def start(inherited: Descriptors, channel: int) -> NoReturn:
+def start(warden: socket.socket, inherited: Descriptors, channel: int) -> NoReturn:
     """`channel` brings the order as a line of JSON, and takes the runner's pid and later its exit code."""
-
-    def report(number: int) -> None:
-        with contextlib.suppress(OSError):
-            os.write(channel, REPORT.pack(number))
-
     with open(channel, "rb", closefd=False) as stream:
         plugin_id, fields, packages, command, on_stdio = json.loads(stream.readline() or os._exit(1))
     policy = Policy(*fields)
-    output = inherited.stdout, inherited.stderr
-    fork_confined(policy, lifeline=inherited.lifeline, output=output, keep=[inherited.wire], report=report)
+    output, keep = (inherited.stdout, inherited.stderr), [inherited.wire]
+    enter_sandbox(warden, policy, lifeline=inherited.lifeline, output=output, keep=keep, report_to=[channel])
     if command:
         _become(command, inherited, on_stdio)
     if packages:

@@ -1,4 +1,6 @@
 import asyncio
+import os
+import signal
 import sys
 
 import psutil
@@ -88,7 +90,7 @@ async def test_junk_on_the_wire_costs_only_that_runner(plugins, start):
     assert "not valid MessagePack" in log_text(host, ID)
 
 
-@pytest.mark.parametrize("victim", ["warden", "server", "waiting child"])
+@pytest.mark.parametrize("victim", ["warden", "server", "waiting warden", "waiting runner"])
 async def test_runners_outlive_what_forked_them_and_others_can_be_started(plugins, start, victim):
     plugins.write(ID, RUNS)
     plugins.settings('runtime.launcher = "fork"')
@@ -97,7 +99,9 @@ async def test_runners_outlive_what_forked_them_and_others_can_be_started(plugin
     warden, server, *_ = psutil.Process(runner).parents()
     await eventually(lambda: len(server.children()) == 2)
     [waiting] = set(server.children()) - {warden}
-    killed = {"warden": warden, "server": server, "waiting child": waiting}[victim]
+    await eventually(waiting.children)
+    processes = {"warden": warden, "server": server, "waiting warden": waiting}
+    killed = processes.get(victim) or waiting.children()[0]
     killed.kill()
     await eventually(lambda: not is_alive(killed.pid))
     assert await run(host, "os.getpid()") == runner
@@ -105,6 +109,20 @@ async def test_runners_outlive_what_forked_them_and_others_can_be_started(plugin
         await host.reload(ID)
     await eventually(lambda: not is_alive(runner))
     assert await run(host, "1") == 1
+
+
+async def test_launches_that_find_the_fork_server_dead_share_one_successor(plugins, start):
+    ids = [f"acme.p{number}" for number in range(9)]
+    for plugin_id in ids:
+        plugins.write(plugin_id, RUNS)
+    plugins.settings('runtime.launcher = "fork"')
+    host = await start()
+    server = psutil.Process(host.status()[ids[0]].pid).parents()[1]
+    os.killpg(server.pid, signal.SIGKILL)
+    await eventually(lambda: not is_alive(server.pid))
+    reloaded = await asyncio.gather(*map(host.reload, ids))
+    assert {status.generation for status in reloaded} == {2}
+    assert len({psutil.Process(status.pid).parents()[1].pid for status in reloaded}) == 1
 
 
 DOOMED_HOST = """

@@ -16,9 +16,12 @@ lazy import psutil
 
 from plugbay_host.plugins.system_paths import passed_variables
 from plugbay_runner import system
-from plugbay_runner.start import REPORT, Descriptors, Order
+from plugbay_runner.sandbox.warden import REPORT
+from plugbay_runner.start import Descriptors, Order
 
 _ORPHAN_POLL = 0.05
+# Enough that the fork server finds the next one waiting, and too few to fill its socket.
+_LAUNCHES_AT_ONCE = 4
 
 
 class Process(Protocol):
@@ -72,25 +75,34 @@ class ForkServer:
     _control: socket.socket
 
     def __init__(self) -> None:
-        self._turn = asyncio.Lock()
+        self._places = asyncio.Semaphore(_LAUNCHES_AT_ONCE)
+        self._replacing = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
         await self._start()
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        if self._server.returncode is None:  # It may still be warming up.
+            system.kill_group(self._server.pid)
         await self._stop()
 
     async def launch(self, descriptors: Descriptors, order: Order) -> Process:
-        async def fork(channel: int) -> None:
-            socket.send_fds(self._control, [b"\0"], [*descriptors, channel])
+        asked = None
 
-        async with self._turn:
+        async def fork(channel: int) -> None:
+            nonlocal asked
+            async with self._replacing:
+                socket.send_fds(asked := self._control, [b"\0"], [*descriptors, channel])
+
+        async with self._places:
             try:
                 return await _Warded.start(order, fork)
             except ConnectionError:
-                await self._stop()
-                await self._start()
+                async with self._replacing:
+                    if self._control is asked:
+                        await self._stop()
+                        await self._start()
                 return await _Warded.start(order, fork)
 
     async def _start(self) -> None:
@@ -99,9 +111,8 @@ class ForkServer:
             self._server = await _start_python("plugbay_runner.forkserver", theirs.fileno())
 
     async def _stop(self) -> None:
+        """The server ends by itself, once the launches that it has begun are through."""
         self._control.close()
-        if self._server.returncode is None:
-            system.kill_group(self._server.pid)
         with anyio.CancelScope(shield=True):
             await self._server.aclose()
 

@@ -8,73 +8,95 @@ import os
 import select
 import signal
 import socket
+import struct
 import traceback
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
 from plugbay_runner import system
 from plugbay_runner.sandbox import broker, linux
 from plugbay_runner.sandbox.confine import confine
 from plugbay_runner.sandbox.policy import Policy
 
+REPORT = struct.Struct("i")
 _CANNOT_CONFINE = 126
+_PIECE = 4096
 
 
-def fork_confined(
+def fork_under_warden() -> socket.socket:
+    """Returns only in the child, which gives the result to `enter_sandbox`. The caller becomes its warden."""
+    if linux.IS_LINUX:
+        linux.adopt_orphans()
+    ours, theirs = socket.socketpair()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    if child := os.fork():
+        theirs.close()
+        _ward(child, ours)
+    ours.close()
+    return theirs
+
+
+def enter_sandbox(
+    warden: socket.socket,
     policy: Policy,
     *,
     lifeline: int,
     output: tuple[int, int],
     keep: Collection[int] = (),
-    report: Callable[[int], object] = lambda _: None,
+    report_to: Collection[int] = (),
 ) -> None:
-    """Returns only in the confined child, with `output` as descriptors 1 and 2, and `keep` open.
+    """Confine this process, with `output` as descriptors 1 and 2, and `keep` open.
 
-    The caller becomes the warden. It reports the child's pid and, once all descendants are gone, its
-    exit code, with which it then exits.
+    The warden reports its pid and, once all descendants are gone, its exit code, with which it then exits.
     """
-    if linux.IS_LINUX:
-        linux.adopt_orphans()
-    ours, theirs = socket.socketpair()
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    if (child := os.fork()) == 0:
-        ours.close()
-        return _enter(policy, lifeline, output, keep, theirs)
-    code = 1
-    try:
-        report(child)
-        theirs.close()
-        for descriptor in {*output, *keep} - {1, 2}:
-            os.close(descriptor)
-        with ours:
-            listeners = socket.recv_fds(ours, 1, 1)[1]
-        code = _watch(child, lifeline, listeners, policy)
-    except BaseException:
-        traceback.print_exc()
-    finally:
-        system.kill_group(child)
-        _end_descendants()
-        report(code)
-        os._exit(code & 0xFF)
-
-
-def _enter(
-    policy: Policy, lifeline: int, output: tuple[int, int], keep: Collection[int], warden: socket.socket
-) -> None:
     try:
         os.setsid()
+        socket.send_fds(warden, [b"\0"], [lifeline, *report_to])
         for target, source in enumerate(output, 1):
             os.dup2(source, target)
         _close_all_but({0, 1, 2, lifeline, warden.fileno(), *keep})
         system.die_with_host(lifeline)  # In case the warden is killed.
         with warden:
-            if (listener := confine(policy)) is not None:
-                socket.send_fds(warden, [b"\0"], [listener])
-                os.close(listener)
+            listeners = [] if (listener := confine(policy)) is None else [listener]
+            socket.send_fds(warden, [b"\0"], listeners)
+            warden.sendall(os.fsencode("".join(f"{path}\0" for path in (*policy.write, *policy.unlisted))))
+        for listener in listeners:
+            os.close(listener)
     except BaseException as error:
         os.write(2, f"The sandbox could not be set up: {error}\n".encode(errors="replace"))
         os._exit(_CANNOT_CONFINE)
+
+
+def _ward(child: int, line: socket.socket) -> NoReturn:
+    """All that comes on the `line` is sent before the child runs any foreign code."""
+    code, report_to = 1, list[int]()
+    try:
+        _close_all_but({0, 1, 2, line.fileno()})
+        if received := socket.recv_fds(line, 1, 2)[1]:
+            lifeline, *report_to = received
+            with suppress(PermissionError):  # It leads its process group already.
+                os.setsid()  # So that it outlasts the fork server's group.
+            _report(report_to, child)
+            listeners = socket.recv_fds(line, 1, 1)[1]
+            with line:
+                paths = b"".join(iter(lambda: line.recv(_PIECE), b""))
+            writable = os.fsdecode(paths).split("\0")[:-1]
+            code = _watch(child, lifeline, listeners, writable)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        system.kill_group(child)
+        _end_descendants()
+        _report(report_to, code)
+        os._exit(code & 0xFF)
+
+
+def _report(channels: list[int], number: int) -> None:
+    for channel in channels:
+        with suppress(OSError):
+            os.write(channel, REPORT.pack(number))
 
 
 def _close_all_but(kept: set[int]) -> None:
@@ -83,7 +105,7 @@ def _close_all_but(kept: set[int]) -> None:
             os.close(descriptor)
 
 
-def _watch(child: int, lifeline: int, listeners: list[int], policy: Policy) -> int:
+def _watch(child: int, lifeline: int, listeners: list[int], writable: list[str]) -> int:
     exits, alarm = os.pipe()
     os.set_blocking(alarm, False)
     signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
@@ -103,7 +125,7 @@ def _watch(child: int, lifeline: int, listeners: list[int], policy: Policy) -> i
             if ready == exits:
                 os.read(exits, 4096)
             elif events & select.POLLIN:
-                broker.answer(ready, (*policy.write, *policy.unlisted))
+                broker.answer(ready, writable)
             else:
                 poller.unregister(ready)
 
