@@ -111,6 +111,23 @@ async def test_runners_outlive_what_forked_them_and_others_can_be_started(plugin
     assert await run(host, "1") == 1
 
 
+async def test_a_runner_whose_warden_dies_before_reporting_it_leaves_the_wire_to_the_next(plugins, start):
+    plugins.write(ID, RUNS)
+    plugins.settings('runtime.launcher = "fork"')
+    host = await start()
+    warden, server, *_ = psutil.Process(host.status()[ID].pid).parents()
+    await eventually(lambda: len(server.children(recursive=True)) == 4)
+    [waiting] = set(server.children()) - {warden}
+    [runner] = waiting.children()
+    waiting.suspend()
+    reload = asyncio.create_task(host.reload(ID))
+    await eventually(lambda: os.getsid(runner.pid) == runner.pid)
+    waiting.kill()
+    status = await reload
+    await eventually(lambda: not is_alive(runner.pid))
+    assert await run(host, "os.getpid()") == status.pid
+
+
 async def test_launches_that_find_the_fork_server_dead_share_one_successor(plugins, start):
     ids = [f"acme.p{number}" for number in range(9)]
     for plugin_id in ids:

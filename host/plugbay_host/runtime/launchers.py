@@ -83,8 +83,6 @@ class ForkServer:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        if self._server.returncode is None:  # It may still be warming up.
-            system.kill_group(self._server.pid)
         await self._stop()
 
     async def launch(self, descriptors: Descriptors, order: Order) -> Process:
@@ -111,8 +109,9 @@ class ForkServer:
             self._server = await _start_python("plugbay_runner.forkserver", theirs.fileno())
 
     async def _stop(self) -> None:
-        """The server ends by itself, once the launches that it has begun are through."""
         self._control.close()
+        if self._server.returncode is None:
+            system.kill_group(self._server.pid)
         with anyio.CancelScope(shield=True):
             await self._server.aclose()
 

@@ -53,7 +53,7 @@ def enter_sandbox(
     """
     try:
         os.setsid()
-        socket.send_fds(warden, [b"\0"], [lifeline, *report_to])
+        _meet(warden, [lifeline, *report_to])
         for target, source in enumerate(output, 1):
             os.dup2(source, target)
         _close_all_but({0, 1, 2, lifeline, warden.fileno(), *keep})
@@ -69,6 +69,15 @@ def enter_sandbox(
         os._exit(_CANNOT_CONFINE)
 
 
+def _meet(warden: socket.socket, descriptors: list[int]) -> None:
+    """Exit unless it has reported this process. Otherwise the host starts another, on the same wire."""
+    with suppress(ConnectionError):
+        socket.send_fds(warden, [b"\0"], descriptors)
+        if warden.recv(1):
+            return
+    os._exit(_CANNOT_CONFINE)
+
+
 def _ward(child: int, line: socket.socket) -> NoReturn:
     """All that comes on the `line` is sent before the child runs any foreign code."""
     code, report_to = 1, list[int]()
@@ -79,6 +88,8 @@ def _ward(child: int, line: socket.socket) -> NoReturn:
             with suppress(PermissionError):  # It leads its process group already.
                 os.setsid()  # So that it outlasts the fork server's group.
             _report(report_to, child)
+            with suppress(ConnectionError):
+                line.send(b"\0")
             listeners = socket.recv_fds(line, 1, 1)[1]
             with line:
                 paths = b"".join(iter(lambda: line.recv(_PIECE), b""))
