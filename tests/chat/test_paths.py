@@ -2,6 +2,8 @@ import base64
 import hashlib
 import random
 
+import pytest
+
 from chat.mock_gateway import GROUP, message
 
 TRACER = """
@@ -51,6 +53,21 @@ async def test_hooks_and_events_fire_in_order(plugins, connect):
     send = [HOOKS[3], "post_send_pre_process", *HOOKS[4:6], "post_send", "after_send"]
     expected = [*receive, HOOKS[2], *send, HOOKS[6], *receive, "on_message"]
     assert await host.call_tool("test.tracer", "seen") == expected
+
+
+@pytest.mark.parametrize("point", [*HOOKS[3:6], *EVENTS[2:]])
+async def test_a_lone_handler_of_a_send_runs_and_sees_what_is_quoted(plugins, connect, point):
+    handler = (hook if point in HOOKS else event)(point, "self.seen.append(kwargs.get('reply_message_id'))")
+    quote = """
+@Command("quote", pattern="^/quote")
+async def quote(self, stream_id, **_): await self.ctx.send.text("you said", stream_id, set_reply=True)
+"""
+    plugins.write("test.tracer", TRACER + handler + quote)
+    host = await connect()
+    [reply] = (await host.chat.say("/quote")).replies
+    assert reply["reply_to"]
+    expected = reply["reply_to"] if point in HOOKS[4:6] else None
+    assert await host.call_tool("test.tracer", "seen") == [expected]
 
 
 async def test_hooks_edit_and_drop_messages(plugins, connect, gateway):

@@ -198,7 +198,7 @@ class Outbound:
             quoted = optional_text(options["reply_message_id"]) or self._answered_message(
                 message["session_id"]
             )
-            message = _quoting(message, quoted)
+            message, options = _quoting(message, quoted), options | {"reply_message_id": quoted}
         if options["set_reply"] or not message.get("processed_plain_text"):
             message = {**message, "processed_plain_text": outbound_text(message["raw_message"])}
         if options["typing"]:
