@@ -4,6 +4,7 @@ import os
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,6 +25,7 @@ lazy from plugbay_host.routing import schemas
 lazy from plugbay_host.routing.hooks import Fired
 lazy from plugbay_host.routing.tools import Tools
 lazy from plugbay_host.runtime.fleet import Fleet
+lazy from plugbay_host.runtime.plugin import Plugin
 lazy from plugbay_host.runtime.services import Services
 lazy from plugbay_host.runtime.status import PluginStatus
 lazy from plugbay_host.runtime.watchdog import Watchdog
@@ -48,7 +50,7 @@ class Host:
     With `idle=True` it starts no plugin: that is for using `installer` on a home that is not running.
     `on_unconsumed` gets each message that no command took, as does the agent unless `agent=False`.
     `cluster` overrides keys of the `[cluster]` settings, such as `nats`.
-    For tests: `launcher` is an open one that hosts share, and `model_client` stands in for OpenAI's API.
+    `launcher` is one that is open already. For tests, `model_client` stands in for OpenAI's API.
     """
 
     def __init__(
@@ -72,6 +74,7 @@ class Host:
         self._with_agent = agent
         self._on_unconsumed = on_unconsumed
         self._points = HookPoints()
+        self._plugins: dict[str, Plugin] = {}
         self._running: tuple[Fleet, AsyncExitStack] | None = None
         self._has_run = False
 
@@ -130,7 +133,7 @@ class Host:
     async def call_tool(self, plugin_id: str, tool: str, arguments: dict[str, Any] | None = None) -> Any:
         """The handler's own value. Raises CallFailed."""
         try:
-            plugin = self.fleet[plugin_id]
+            plugin = self._plugins.get(plugin_id) or self.fleet[plugin_id]
         except UnknownPlugin as error:
             raise CallFailed(ErrorCode.E_UNAVAILABLE, str(error)) from None
         return await plugin.invoke("TOOL", tool, arguments or {}, self.settings.runtime.call_timeout)
@@ -140,9 +143,7 @@ class Host:
         return await self.background_work.jobs.run(plugin_id, name)
 
     def status(self) -> dict[str, PluginStatus]:
-        return {
-            plugin_id: plugin.status() for plugin_id, plugin in sorted(self._board.catalog.plugins.items())
-        }
+        return {plugin_id: plugin.status() for plugin_id, plugin in sorted(self._plugins.items())}
 
     async def reload(self, plugin_id: str) -> PluginStatus:
         """Swap in the source on disk. Raises ReloadFailed once the old generation serves again."""
@@ -172,9 +173,8 @@ class Host:
     # Starting and stopping. What goes on the stack last is stopped first.
 
     async def _start(self, stack: AsyncExitStack) -> None:
-        with collector_paused():
-            services, database = await self._open_runtime(stack)
-            self._build_parts(services, database)
+        services, database = await self._open_runtime(stack)
+        self._build_parts(services, database)
         stack.push_async_callback(self.models.close)
         stack.push_async_callback(self.back_ends.close)
         stack.push_async_callback(self.fleet.close)
@@ -185,9 +185,11 @@ class Host:
     async def _open_runtime(self, stack: AsyncExitStack) -> tuple[Services, Database]:
         self.home.require_folder()
         stack.enter_context(self.home.lock())
-        launcher = self._launcher or await stack.enter_async_context(
-            open_launcher(lambda: self.settings.runtime.launcher)
-        )
+        with collector_paused():
+            launcher = self._launcher or await stack.enter_async_context(
+                open_launcher(lambda: self.settings.runtime.launcher)
+            )
+            import_module("plugbay_host.parts")  # Nearly all the rest, while the fork server warms up.
         stack.callback(self.logs.close)
         stack.callback(heap.restore_collector)
         database = await stack.enter_async_context(Database(self.home.database))
@@ -205,7 +207,8 @@ class Host:
         )
         await services.depot.tidy()
         stack.push_async_callback(services.depot.tidy)
-        fleet = Fleet(services, self._board.catalog.plugins)
+        self._plugins = self._board.catalog.plugins
+        fleet = Fleet(services, self._plugins)
         self._running, self._has_run = (fleet, stack), True
         if not self._idle and uses_workers(self.home, self.settings):
             services.placements.append(await stack.enter_async_context(Cluster(services, fleet.plugins)))
@@ -234,7 +237,7 @@ class Host:
         self.surface = parts.surface
 
     async def _go_live(self, stack: AsyncExitStack) -> None:
-        self._board.background.spawn(Watchdog(self._board.catalog.plugins, self.settings.limits).run())
+        self._board.background.spawn(Watchdog(self._plugins, self.settings.limits).run())
         self.background_work.start_services()
         await self.fleet.start()
         for problem in rules_for_no_plugin(self.settings, self.fleet.plugins):

@@ -1,10 +1,10 @@
 """The daemon's life: the host, then its API, until a signal or the end of the chat."""
 
 import signal
-import socket
 import sys
-from collections.abc import Callable, Coroutine
-from contextlib import AbstractAsyncContextManager, suppress
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,12 @@ from anyio.abc import TaskStatus
 
 from plugbay_host.collector import collector_paused, tune_collector
 from plugbay_host.errors import PlugbayError
+from plugbay_host.home import Home
 from plugbay_host.host import Host
 from plugbay_host.logs import get_logger
+from plugbay_host.runtime.launchers import open_launcher
 from plugbay_host.web.listener import listen_on
+lazy from plugbay_host.settings import load_settings
 lazy from plugbay_host.web.server import serving
 
 Beside = Callable[[Host], Coroutine[Any, Any, None]]
@@ -51,8 +54,7 @@ class _Daemon:
             self._interruptible = tasks.cancel_scope
             await tasks.start(self._watch_signals, tasks.cancel_scope)
             with listen_on(self._port) as listener:
-                host = Host(self._home, cluster=self._cluster)
-                async with host, self._api(host, listener) as url:
+                async with self._host() as host, serving(host, listener, self._show_link) as url:
                     up = [status.state == "serving" for status in host.status().values()]
                     if not up:
                         log.warning(
@@ -63,12 +65,18 @@ class _Daemon:
                     log.info("Stopping")
             tasks.cancel_scope.cancel()
 
-    def _api(self, host: Host, listener: socket.socket) -> AbstractAsyncContextManager[str]:
-        """Its libraries are imported only now, so that no plugin's start waits for them."""
-        with collector_paused():
-            api = serving(host, listener, self._show_link)
-            tune_collector()
-        return api
+    @asynccontextmanager
+    async def _host(self) -> AsyncIterator[Host]:
+        """The fork server starts first, and warms up while this process imports."""
+        async with AsyncExitStack() as stack:
+            with collector_paused():
+                launcher = await stack.enter_async_context(
+                    open_launcher(lambda: load_settings(Home(self._home)).runtime.launcher)
+                )
+                for module in ("plugbay_host.parts", "plugbay_host.web.server"):
+                    import_module(module)
+                tune_collector()
+            yield await stack.enter_async_context(Host(self._home, cluster=self._cluster, launcher=launcher))
 
     async def _stay_up(self, host: Host) -> None:
         async with anyio.create_task_group() as tasks:

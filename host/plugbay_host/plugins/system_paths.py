@@ -52,7 +52,7 @@ def passed_variables() -> dict[str, str]:
 
 
 def system_policy(home: Home) -> Policy:
-    """Enough to run Python and the system's programs. Nothing of the home is in it. Call it in a thread."""
+    """Enough to run Python and the system's programs. Nothing of the home is in it."""
     ours = [_location(name) for name in ("plugbay_runner", "plugbay_sdk")]
     trees = {os.path.realpath(path) for path in (*_system_trees(), *ours) if os.path.exists(path)}  # noqa: PTH110
     private = private_paths(home)
