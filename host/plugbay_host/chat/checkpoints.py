@@ -55,7 +55,7 @@ class Checkpoints:
 
     def watched(self, hooks: Iterable[str], events: Iterable[str]) -> bool:
         """Whether anybody listens at any of them, so that the caller can skip them all."""
-        return self.hooks.any_wanted(hooks) or self.events.any_wanted(events)
+        return any(map(self.hooks.wanted, hooks)) or any(map(self.events.wanted, events))
 
     async def hook(self, name: str, message: Message, **others: Any) -> tuple[Message, dict[str, Any]]:
         """Returns the message and the other arguments as the handlers left them, or raises `Stopped`."""

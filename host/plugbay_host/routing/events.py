@@ -1,7 +1,7 @@
 """Emits events: intercepting handlers in turn by weight, then the others in the background."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -46,9 +46,6 @@ class Events:
 
     def wanted(self, event_type: str) -> bool:
         return event_type in self._handlers.get()
-
-    def any_wanted(self, event_types: Iterable[str]) -> bool:
-        return not self._handlers.get().keys().isdisjoint(event_types)
 
     async def emit(
         self,

@@ -1,6 +1,6 @@
 """Fires a hook point: blocking handlers in turn, each seeing the last one's changes, then observers."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
@@ -63,9 +63,6 @@ class Hooks:
     def wanted(self, name: str) -> bool:
         """Whether anybody listens, so that the caller can skip building the payload."""
         return name in self._subscribers.get()
-
-    def any_wanted(self, names: Iterable[str]) -> bool:
-        return not self._subscribers.get().keys().isdisjoint(names)
 
     def silence(self, *prefixes: str) -> None:
         """Note that the part of the host that fires these points is switched off."""

@@ -207,7 +207,7 @@ class Decoder:
                     break
         except DECODING_ERRORS as error:
             raise not_messagepack(error) from None
-        if self._fed > self._decoded:
+        if self.is_within_message:
             check_size(self._fed - self._decoded)
         elif self._bloated:
             self._reset()
