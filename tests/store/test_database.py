@@ -148,7 +148,7 @@ async def test_it_closes_under_a_lock_that_outlasts_the_time_between_checkpoints
 
 
 async def test_reads_see_deferred_writes_across_checkpoints_that_keep_the_log_short(path, monkeypatch):
-    monkeypatch.setattr(database_module, "CHECKPOINT_COMMITS", 20)
+    monkeypatch.setattr(database_module, "CHECKPOINT_WRITES", 20)
     async with Database(path) as database:
         for number in range(200):
             database.defer(ADD, [number])
@@ -162,6 +162,24 @@ async def test_a_route_is_committed_no_later_than_a_message_that_came_by_it(path
         await Inbox(database).add("key", {}, 0, begun=False)
         with closing(sqlite3.connect(path)) as other:
             assert other.execute("SELECT * FROM routes").fetchall() == [("qq", "1", "", "acme.gateway")]
+
+
+async def test_a_busy_writer_holds_up_only_a_message_whose_route_is_new(path):
+    async with Database(path) as database:
+        inbox = Inbox(database)
+        with closing(sqlite3.connect(path, isolation_level=None)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            database.defer(ADD, ["x" * 2 * database_module.LOOP_BATCH_BYTES])
+            database.commit_deferred()
+            assert asyncio.create_task(inbox.add("old route", {}, 0, begun=True), eager_start=True).done()
+
+            RouteHolders(database).set(Route("qq", "1"), "acme.gateway")
+            accepted = asyncio.create_task(inbox.add("new route", {}, 0, begun=True), eager_start=True)
+            assert not accepted.done()
+            other.execute("COMMIT")
+            await accepted
+            assert other.execute("SELECT count(*) FROM routes").fetchall() == [(1,)]
+        assert not database.is_behind
 
 
 async def test_a_query_for_too_much_history_is_refused(path, monkeypatch):

@@ -3,16 +3,18 @@
 A commit in WAL mode is a few writes to the page cache: cheaper than a hop to a thread, and safe
 from a killed process. So commits run on the loop, one for all the writes of a loop turn. Whatever
 can block runs in a thread: queries, checkpoints (the only fsyncs), large batches and lock waits.
+Other commits gain nothing there: on a busy loop the thread waits for the GIL after each statement.
 """
 
 import asyncio
 import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
 from itertools import chain
 from operator import length_hint
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import anyio
 
@@ -24,7 +26,9 @@ log = get_logger()
 
 DEFER_SECONDS = 0.01
 CHECKPOINT_SECONDS = 5.0
-CHECKPOINT_COMMITS = 2000
+# Some 30 MiB of log under heavy chat. Past LOG_LIMIT_BYTES it is cut back, and growing again is slow.
+CHECKPOINT_WRITES = 10_000
+LOG_LIMIT_BYTES = 64 * 1024 * 1024
 LOOP_BATCH_BYTES = 256 * 1024
 LOCK_WAIT_MS = 10_000
 MAX_UNWRITTEN_BYTES = 4 * 1024 * 1024
@@ -34,7 +38,8 @@ _BYTES_PER_VALUE = 32
 _REFUSALS = (sqlite3.Error, ValueError, OverflowError)
 
 
-class _Write(NamedTuple):
+@dataclass(slots=True)
+class _Write:
     sql: str
     parameters: Sequence[Any]
     committed: asyncio.Future[None] | None
@@ -54,8 +59,10 @@ class Database:
         # Deferred statements that the file would not take. They go first in the next commit.
         self._unwritten: list[_Write] = []
         self._is_refusing = False
+        self._owes_commit = False
         self._is_closing = False
-        self._commits = 0
+        self._writes_in_log = 0
+        self._copying: asyncio.Future[None] | None = None
         self._checkpoint_timer: asyncio.TimerHandle | None = None
         self._checkpoint_due = False
         # While this is set a thread has the writer, and writes queue up.
@@ -78,8 +85,8 @@ class Database:
         with anyio.CancelScope(shield=True), self.after_close:
             self._is_closing = True
             self.commit_deferred()
-            while self._lent:
-                await asyncio.wait([self._lent])
+            while busy := self._lent or self._copying:
+                await asyncio.wait([busy])
             self._open = False
             if self._unwritten:
                 log.error("A write was lost", path=str(self.path), writes=len(self._unwritten))
@@ -89,8 +96,8 @@ class Database:
 
     @property
     def is_behind(self) -> bool:
-        """Whether a commit made now would have to wait, or may well fail."""
-        return self._is_refusing or self._lent is not None
+        """Whether a commit made now may well fail, or one that was insisted on has yet to be made."""
+        return self._is_refusing or self._owes_commit
 
     def write(self, sql: str, parameters: Sequence[Any] = ()) -> asyncio.Future[None]:
         """Queue a statement now. The future is done once it would survive a killed host."""
@@ -114,6 +121,12 @@ class Database:
             self._loop.call_later(DEFER_SECONDS, self.commit_deferred)
         self._deferred.append(_Write(sql, parameters, None, on_commit))
         self._deferred_unread = True
+
+    def insist(self, sql: str, parameters: Sequence[Any] = ()) -> None:
+        """Commit a statement now, or count as behind until it is."""
+        self.defer(sql, parameters)
+        self.commit_deferred()
+        self._owes_commit = self._lent is not None
 
     def commit_deferred(self) -> None:
         """Commit them now, or at least before any later write."""
@@ -167,7 +180,7 @@ class Database:
         try:
             writer.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0;"
-                f"PRAGMA journal_size_limit = {64 * 1024 * 1024};"
+                f"PRAGMA journal_size_limit = {LOG_LIMIT_BYTES};"
             )
             migrate(writer, self.path)
             _start_log(writer)
@@ -195,8 +208,27 @@ class Database:
         finally:
             self._idle_readers.append(reader)
 
+    def _copy_log(self) -> None:
+        """Do most of a long checkpoint beside the writer, which is then needed only for the rest."""
+
+        def copy() -> None:
+            # The checkpoint that follows reports any failure.
+            with suppress(sqlite3.Error), closing(self._connect()) as copier:
+                copier.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+        def copied(_: object) -> None:
+            self._copying = None
+            self._request_checkpoint()
+
+        self._copying = self._loop.run_in_executor(None, copy)
+        self._copying.add_done_callback(copied)
+
     def _request_checkpoint(self) -> None:
+        if self._checkpoint_timer:
+            self._checkpoint_timer.cancel()
         self._checkpoint_timer = None
+        if self._copying:
+            return
         if not self._is_closing:  # Each try would outlast the timer, for as long as a lock is held.
             self._checkpoint_due = True
             self._flush()
@@ -211,6 +243,7 @@ class Database:
             try:
                 errors = self._commit(batch)
             except sqlite3.Error:  # Mostly another program's lock, which the thread can wait out.
+                self._is_refusing = True
                 self._lend(batch)
             else:
                 self._committed(batch, errors)
@@ -263,9 +296,10 @@ class Database:
                 self._is_refusing = False
             if self._queued or self._checkpoint_due:
                 self._flush()
+            self._owes_commit &= self._lent is not None
 
         if checkpoint:
-            self._commits = 0
+            self._writes_in_log = 0
         self._lent = self._loop.run_in_executor(None, work)
         self._lent.add_done_callback(take_back)
 
@@ -290,10 +324,10 @@ class Database:
 
     def _report(self, batch: list[_Write], errors: dict[int, Exception]) -> None:
         lost = []
-        for position, (_, _, committed, on_commit) in enumerate(batch):
-            error = errors.get(position)
-            if on_commit and not error:
-                on_commit()
+        for position, write in enumerate(batch):
+            error, committed = errors.get(position), write.committed
+            if write.on_commit and not error:
+                write.on_commit()
             if committed is None or committed.done():
                 if error:
                     lost.append(error)
@@ -303,9 +337,9 @@ class Database:
                 committed.set_result(None)
         if lost:
             log.error("A write was lost", error=str(self._unusable(lost[0])), writes=len(lost))
-        self._commits += 1
-        if self._commits >= CHECKPOINT_COMMITS:
-            self._checkpoint_due = True
+        self._writes_in_log += len(batch)
+        if self._writes_in_log >= CHECKPOINT_WRITES and not (self._copying or self._checkpoint_due):
+            self._copy_log()
         elif not self._checkpoint_timer:
             self._checkpoint_timer = self._loop.call_later(CHECKPOINT_SECONDS, self._request_checkpoint)
 

@@ -45,6 +45,5 @@ class RouteHolders:
     def set(self, route: Route, plugin_id: str) -> None:
         self._holders[route] = plugin_id
         row = (route.platform, route.account_id or "", route.scope or "", plugin_id)
-        self._database.defer("REPLACE INTO routes VALUES (?, ?, ?, ?)", row)
         # A message that survives a killed host needs its route, or its reply would not wait for the gateway.
-        self._database.commit_deferred()
+        self._database.insist("REPLACE INTO routes VALUES (?, ?, ?, ?)", row)

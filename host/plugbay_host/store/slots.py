@@ -12,7 +12,7 @@ from zlib import adler32
 from plugbay_host.errors import PlugbayError
 
 # These three are the file's format.
-SLOTS: Final = 128
+SLOTS: Final = 256
 SLOT_BYTES: Final = 8192
 # A record's length and checksum. A kill or a power cut may leave half a record.
 _HEADER: Final = Struct("<II")
