@@ -95,7 +95,7 @@ def provide(capabilities: Capabilities, chat: Chat) -> None:
         api = plugin.current.components.get(_AVATAR_API) if plugin and plugin.current else None
         if not (plugin and api and api.enabled and api.metadata.get("public")):
             return _avatar({"status": "unsupported"})
-        kwargs = {key: value or "" for key, value in route._asdict().items()}
+        kwargs = {key: value or "" for key, value in route.as_dict().items()}
         kwargs.update(target_id=call.target_id, target_type=call.target_type)
         try:
             return _avatar(await plugin.invoke(*_AVATAR_API, kwargs, chat.settings.runtime.call_timeout))

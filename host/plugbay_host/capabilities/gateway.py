@@ -17,9 +17,9 @@ def provide(capabilities: Capabilities, chat: Chat) -> None:
             return {"accepted": True, "ready": False, "route_key": {}}
         reported = Route(call.platform, call.account_id, call.scope)
         route = chat.gateways.report_ready(caller, call.gateway_name, reported)
-        return {"accepted": True, "ready": True, "route_key": route._asdict()}
+        return {"accepted": True, "ready": True, "route_key": route.as_dict()}
 
     @capabilities.provides(GatewayRouteMessage)
     async def route_message(call: GatewayRouteMessage, caller: Generation) -> dict[str, Any]:
         accepted, route = await chat.inbound.accept(caller, call)
-        return {"accepted": accepted, "route_key": route._asdict()}
+        return {"accepted": accepted, "route_key": route.as_dict()}

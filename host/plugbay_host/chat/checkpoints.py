@@ -1,12 +1,12 @@
 """The points on both message paths at which plugins may edit or stop a message."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
 from plugbay_host.chat.attachments import Attachments
 from plugbay_host.chat.fields import BadMessage, required_dict
 from plugbay_host.chat.messages import read_message
+from plugbay_host.routing.catalog import Catalog, Derived
 from plugbay_host.routing.events import Events
 from plugbay_host.routing.hooks import Hooks, Payload
 from plugbay_host.store.history import Message
@@ -45,44 +45,42 @@ class _Edits:
         return edited
 
 
-@dataclass(frozen=True, slots=True)
 class Checkpoints:
     """Shows a message to hooks and event handlers, and checks what they make of it."""
 
-    hooks: Hooks
-    events: Events
-    attachments: Attachments
+    def __init__(self, catalog: Catalog, hooks: Hooks, events: Events, attachments: Attachments) -> None:
+        self.attachments = attachments
+        self._hooks = hooks
+        self._events = events
+        self._watched = Derived(catalog, lambda: {*hooks.subscribed(), *events.subscribed()})
 
-    def watched(self, hooks: Iterable[str], events: Iterable[str]) -> bool:
-        """Whether anybody listens at any of them, so that the caller can skip them all."""
-        return any(map(self.hooks.wanted, hooks)) or any(map(self.events.wanted, events))
+    def watched(self, *names: str) -> bool:
+        """Whether anybody listens to any of these hooks and events, so that the caller can skip them all."""
+        return not self._watched.get().isdisjoint(names)
 
     async def hook(self, name: str, message: Message, **others: Any) -> tuple[Message, dict[str, Any]]:
         """Returns the message and the other arguments as the handlers left them, or raises `Stopped`."""
-        if not self.hooks.wanted(name):
+        if not self.watched(name):
             return message, others
         edits = _Edits(message)
-        fired = await self.hooks.fire(name, {"message": message, **others}, review=edits.review)
+        fired = await self._hooks.fire(name, {"message": message, **others}, review=edits.review)
         if fired.aborted:
             stop = Stopped(name)
             stop.failure = fired.failure
             raise stop
-        return await self._adopt(edits), fired.kwargs
+        return await self._adopt(edits.latest, message) if edits.latest else message, fired.kwargs
 
     async def event(self, name: str, message: Message) -> Message:
         """Returns the message as the handlers left it, or raises `Stopped`."""
-        if not self.events.wanted(name):
+        if not self.watched(name):
             return message
         edits = _Edits(message)
-        emitted = await self.events.emit(name, message, vet=edits.vet)
+        emitted = await self._events.emit(name, message, vet=edits.vet)
         if emitted.blocked:
             raise Stopped(name)
-        return await self._adopt(edits)
+        return await self._adopt(edits.latest, message) if edits.latest else message
 
-    async def _adopt(self, edits: _Edits) -> Message:
-        message, adopted = edits.original, edits.latest
-        if adopted is None:
-            return message
+    async def _adopt(self, adopted: Message, message: Message) -> Message:
         if "received_at" in message:
             adopted["received_at"] = message["received_at"]
         await self.attachments.keep(adopted["raw_message"], message["raw_message"])

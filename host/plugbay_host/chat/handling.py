@@ -14,6 +14,7 @@ from plugbay_host.chat.origin import Origin
 from plugbay_host.chat.outbound import Outbound
 from plugbay_host.chat.plain_text import InboundText, Wording
 from plugbay_host.chat.reserved import Answerer, Asked, reserved_command
+from plugbay_host.chat.segments import media_segments
 from plugbay_host.errors import PlugbayError
 from plugbay_host.logs import get_logger
 from plugbay_host.routing.catalog import Catalog
@@ -29,6 +30,11 @@ from plugbay_sdk.errors import CallFailed, ErrorCode
 
 REFUSAL_NOTICE = "Only an operator may use this command."
 FAILURE_NOTICE = "Sorry, that command failed."
+
+_AFTER_PROCESS = "chat.receive.after_process"
+_PRE_PROCESS = "on_message_pre_process"
+_BEFORE_EXECUTE = "chat.command.before_execute"
+_AFTER_EXECUTE = "chat.command.after_execute"
 
 log = get_logger()
 
@@ -115,12 +121,14 @@ class Handling:
         if self.answer_reserved and (named := reserved_command(message)):
             await self._answer(journey, self.answer_reserved, Asked(*named, home, author, journey.is_local))
             return
-        await self.checkpoints.attachments.load(message["raw_message"])
+        if media_segments(message["raw_message"]):
+            await self.checkpoints.attachments.load(message["raw_message"])
 
         message, _ = await hook("chat.receive.before_process", message)
         wording = await self.text.word(message)
-        message, _ = await hook("chat.receive.after_process", message)
-        message = await event("on_message_pre_process", message)
+        if self.checkpoints.watched(_AFTER_PROCESS, _PRE_PROCESS):
+            message, _ = await hook(_AFTER_PROCESS, message)
+            message = await event(_PRE_PROCESS, message)
         chat = home if message is journey.message else self._enter_chat(message)
         message.setdefault("processed_plain_text", wording.text)
         journey.message = message
@@ -174,12 +182,13 @@ class Handling:
                 await self._tell(chat, REFUSAL_NOTICE)
                 return True
             if announced != (asked := _hook_arguments(match)):
-                announced = asked
-                journey.message, edited = await self.checkpoints.hook(
-                    "chat.command.before_execute", journey.message, **asked
-                )
+                announced = edited = asked
+                if self.checkpoints.watched(_BEFORE_EXECUTE):
+                    journey.message, edited = await self.checkpoints.hook(
+                        _BEFORE_EXECUTE, journey.message, **asked
+                    )
             if (groups := edited["matched_groups"]) is not match.groups and isinstance(groups, dict):
-                match = match._replace(groups=groups)
+                match.groups = groups
             # A swap that held the message may have changed or removed the command: then match again.
             if outcome := await self._invoke(journey, match, revision):
                 await self._conclude(journey, match, outcome, chat)
@@ -223,19 +232,15 @@ class Handling:
         return _Outcome(True, _as_text(result), declared)
 
     async def _conclude(self, journey: Journey, match: Match, outcome: _Outcome, chat: ChatRecord) -> None:
-        message, edited = await self.checkpoints.hook(
-            "chat.command.after_execute",
-            journey.message,
-            **_hook_arguments(match),
-            success=outcome.success,
-            response=outcome.response,
-            intercept_message_level=outcome.consumes,
-            continue_process=not outcome.consumes,
-        )
-        journey.consumed = not edited["continue_process"]
+        message = journey.message
+        verdict = {"intercept_message_level": outcome.consumes, "continue_process": not outcome.consumes}
+        if self.checkpoints.watched(_AFTER_EXECUTE):
+            told = {**_hook_arguments(match), "success": outcome.success, "response": outcome.response}
+            message, verdict = await self.checkpoints.hook(_AFTER_EXECUTE, message, **told, **verdict)
+        journey.consumed = not verdict["continue_process"]
         if journey.consumed and outcome.consumes:
             note_stop(match.command)
-        level = int(bool(edited["intercept_message_level"]))
+        level = int(bool(verdict["intercept_message_level"]))
         if message is not journey.message or level != 1 or journey.history_row is None:
             extras_of(message)["intercept_message_level"] = level
             journey.message = message

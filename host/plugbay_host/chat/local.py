@@ -25,7 +25,7 @@ def operator_message(text: str) -> Message:
     return read_message(
         {
             "message_id": uuid.uuid4().hex,
-            **LOCAL_ROUTE._asdict(),
+            **LOCAL_ROUTE.as_dict(),
             "message_info": {"user_info": {"user_id": OPERATOR_ID, "user_nickname": "Operator"}},
             "raw_message": [{"type": "text", "data": text.encode(errors="replace").decode()}],
         }

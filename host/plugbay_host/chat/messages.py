@@ -84,7 +84,7 @@ def chat_of(message: Message) -> ChatRecord:
 
 def _seconds(value: Any) -> float:
     try:
-        seconds = float(value)
+        seconds = -1 if value is None else float(value)
     except TypeError, ValueError:
         return time.time()
     return seconds if 0 <= seconds < _YEAR_9999 else time.time()

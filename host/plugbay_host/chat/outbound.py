@@ -6,7 +6,8 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any, Final, NamedTuple
+from logging import DEBUG
+from typing import Any, Final
 
 from plugbay_host.chat.access import Access
 from plugbay_host.chat.checkpoints import Checkpoints, Stopped
@@ -14,7 +15,6 @@ from plugbay_host.chat.fields import optional_text
 from plugbay_host.chat.local import LocalGateway
 from plugbay_host.chat.messages import (
     ACCOUNT_KEYS,
-    FLAGS,
     SCOPE_KEYS,
     TARGET_GROUP,
     TARGET_USER,
@@ -46,7 +46,6 @@ _PRE_PROCESS: Final = "post_send_pre_process"
 _SENT_EVENTS: Final = ("post_send", "after_send")
 
 _CHINESE = re.compile("[\u4e00-\u9fff]")
-_NO_FLAGS: Final = dict.fromkeys(FLAGS, False)
 _ROUTE_KEYS: Final = frozenset(ACCOUNT_KEYS + SCOPE_KEYS)
 # In order, so that the ids of one commit share a page of their index.
 _ids = count(time.time_ns())
@@ -56,13 +55,15 @@ Options = dict[str, Any]
 log = get_logger()
 
 
-class Sent(NamedTuple):
+@dataclass(slots=True)
+class Sent:
     message: Message
     # None if the gateway gave none.
     platform_id: str | None
 
 
-class _LastInbound(NamedTuple):
+@dataclass(slots=True)
+class _LastInbound:
     message_id: str
     route_keys: dict[str, Any]
 
@@ -106,7 +107,11 @@ class Outbound:
             )
         if cause:
             _charge_if_proactive(cause.root())
-        message = await self._build(chat_id, segments, plain_text)
+        chat = self.chats.require(chat_id, SendFailed)
+        if media_segments(segments):
+            await self.checkpoints.attachments.keep(segments)
+            await self.checkpoints.attachments.load(segments)
+        message = self._build(chat, segments, plain_text)
         options = {
             "typing": typing,
             "set_reply": set_reply,
@@ -114,7 +119,7 @@ class Outbound:
             "show_log": show_log,
             "reply_message_id": reply_message_id or None,
         }
-        if self.checkpoints.watched((_BUILT, _BEFORE_SEND), (_PRE_PROCESS,)):
+        if self.checkpoints.watched(_BUILT, _PRE_PROCESS, _BEFORE_SEND):
             message, options = await self._review(chat_id, message, plain_text, options)
         return await self._dispatch(message, options, agent_source)
 
@@ -137,15 +142,11 @@ class Outbound:
             raise SendFailed(stop.failure or f"A handler of {stop} stopped the message.") from None
         return message, {key: edited[key] for key in options}
 
-    async def _build(self, chat_id: str, segments: list[Segment], plain_text: str) -> Message:
-        chat = self.chats.require(chat_id, SendFailed)
-        if media_segments(segments):
-            await self.checkpoints.attachments.keep(segments)
-            await self.checkpoints.attachments.load(segments)
+    def _build(self, chat: ChatRecord, segments: list[Segment], plain_text: str) -> Message:
         if not any(segment["data"] or BYTES in segment for segment in segments):
             raise SendFailed("The message is empty, or its media are not valid base64.")
         account_id, scope = self._account(chat)
-        last = self._last_inbound.get(chat_id)
+        last = self._last_inbound.get(chat.id)
         target = {TARGET_GROUP: chat.group_id} if chat.group_id else {TARGET_USER: chat.user_id}
         group = {"group_id": chat.group_id, "group_name": chat.group_name or ""} if chat.group_id else None
         only: Segment = segments[0] if len(segments) == 1 else {"type": None}
@@ -165,11 +166,13 @@ class Outbound:
                 "additional_config": (last.route_keys if last else {}) | target,
             },
             "raw_message": segments,
-            "session_id": chat_id,
-            **_NO_FLAGS,
+            "session_id": chat.id,
+            "is_mentioned": False,
+            "is_at": False,
             "is_emoji": only["type"] == "emoji",
             "is_picture": only["type"] == "image",
             "is_command": only["type"] == "dict" and only["data"].get("type") == "command",
+            "is_notify": False,
             "processed_plain_text": plain_text or outbound_text(segments),
         }
 
@@ -217,9 +220,9 @@ class Outbound:
             message = {**message, "message_info": message["message_info"] | {"additional_config": extras}}
         if options["storage_message"]:
             self.history.put(without_bytes(message))
-        if options["show_log"]:
+        if options["show_log"] and log.logger.isEnabledFor(DEBUG):
             log.debug("Sent", chat=message["session_id"], message_id=message["message_id"])
-        if self.checkpoints.watched((_AFTER_SEND,), _SENT_EVENTS):
+        if self.checkpoints.watched(_AFTER_SEND, *_SENT_EVENTS):
             await self.checkpoints.hook(_AFTER_SEND, message, sent=True, **options)
             for event in _SENT_EVENTS:
                 with suppress(Stopped):  # It is too late to stop anything.

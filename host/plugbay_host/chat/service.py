@@ -87,7 +87,7 @@ class Chat:
         hooks.guards.keep_in(database)
         access = Access(settings)
         catalog.checks.append(access.check)
-        checkpoints = Checkpoints(hooks, events, self.attachments)
+        checkpoints = Checkpoints(catalog, hooks, events, self.attachments)
         self.outbound = Outbound(
             settings, self.chats, self.history, checkpoints, access, self.gateways, self._local
         )

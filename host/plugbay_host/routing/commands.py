@@ -7,7 +7,7 @@ text they start with, so a message costs the same among five commands or five th
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Final, NamedTuple
+from typing import Final
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from plugbay_host.routing.catalog import Catalog
@@ -21,7 +21,8 @@ _INDEXED_LENGTH: Final = 24
 _CHECKED_AT_LOAD: Final = 200
 
 
-class Match(NamedTuple):
+@dataclass(slots=True)
+class Match:
     command: Component
     # The text in which it was found.
     text: str
@@ -125,10 +126,15 @@ class Commands:
             except BadPattern as error:
                 candidate.warn(f"Command {entry.command.name!r} {_unusable(error)}.")
 
-    def _candidates(self, texts: Collection[str]) -> list[_Entry]:
-        keys = {text[:length] for text in texts for length in self._lengths}
-        found = {entry for key in keys for entry in self._by_start.get(key, ())}
-        return sorted(found, key=lambda entry: self._positions[entry.command])
+    def _candidates(self, texts: Collection[str]) -> Iterable[_Entry]:
+        by_start = self._by_start
+        found = {
+            entry for text in texts for length in self._lengths for entry in by_start.get(text[:length], ())
+        }
+        return sorted(found, key=self._position) if len(found) > 1 else found
+
+    def _position(self, entry: _Entry) -> int:
+        return self._positions[entry.command]
 
     async def _groups(self, entry: _Entry, text: str) -> dict[str, str | None] | None:
         try:
@@ -155,7 +161,7 @@ def _keys(starts: Iterable[str]) -> set[str]:
     return {start[:_INDEXED_LENGTH] for start in starts}
 
 
-def _conflicts(entries: list[_Entry]) -> Iterator[tuple[_Entry, str]]:
+def _conflicts(entries: Iterable[_Entry]) -> Iterator[tuple[_Entry, str]]:
     patterns: dict[str, Component] = {}
     aliases: dict[str, Component] = {}
     lengths: set[int] = set()

@@ -1,14 +1,13 @@
 """Emits events: intercepting handlers in turn by weight, then the others in the background."""
 
 import asyncio
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Final
 
 from plugbay_host.routing.catalog import Catalog, Derived
-from plugbay_host.routing.handlers import HandlerFailed, applies, call_handler, complain
+from plugbay_host.routing.handlers import applies, call_handler, complain, fan_out, value_if_any
 from plugbay_host.runtime.background import Background
 from plugbay_host.runtime.components import Component
 from plugbay_host.runtime.trace import note_change, note_stop
@@ -44,8 +43,8 @@ class Events:
         """Note that the part of the host that emits these is switched off."""
         self._emitted.difference_update(event_types)
 
-    def wanted(self, event_type: str) -> bool:
-        return event_type in self._handlers.get()
+    def subscribed(self) -> Collection[str]:
+        return self._handlers.get()
 
     async def emit(
         self,
@@ -61,7 +60,7 @@ class Events:
         subscribed = self._handlers.get().get(event_type, ())
         handlers = [h for h in subscribed if not h.scoped or applies(h, kwargs, chat)]
         for handler in filter(_intercepts, handlers):
-            result = await self._call(handler, kwargs)
+            result = await value_if_any(call_handler(self._catalog, handler, kwargs, _TIMEOUT, blocking=True))
             if isinstance(result, dict):
                 if result.get("blocked", not result.get("continue_processing", True)):
                     note_stop(handler)
@@ -72,14 +71,11 @@ class Events:
                     message = edit
                     before, kwargs = kwargs, {**kwargs, "message": message}
                     note_change(handler, before, kwargs)
-        others = self._background.fan_out(self._call(h, kwargs) for h in handlers if not _intercepts(h))
-        if wait and others:
-            await asyncio.wait(others)
+        if others := [handler for handler in handlers if not _intercepts(handler)]:
+            told = self._background.spawn(fan_out(self._catalog, self._background, others, kwargs, _TIMEOUT))
+            if wait:
+                await asyncio.wait([told])
         return Emitted(message)
-
-    async def _call(self, handler: Component, kwargs: dict[str, Any]) -> Any:
-        with suppress(HandlerFailed):
-            return await call_handler(self._catalog, handler, kwargs, _TIMEOUT, blocking=_intercepts(handler))
 
     def _index(self) -> dict[str, list[Component]]:
         index: dict[str, list[Component]] = {}

@@ -59,7 +59,7 @@ class Gateways:
         gateway = _gateway_named(caller, name)
         platform, account_id, scope = (
             (value or "").strip() or str(gateway.metadata.get(key) or "").strip() or None
-            for key, value in reported._asdict().items()
+            for key, value in reported.as_dict().items()
         )
         if not platform:
             raise CallFailed(
@@ -144,10 +144,13 @@ class Gateways:
         `admits` says whether that gateway's plugin may carry it.
         """
         limits = self._settings.runtime
-        generation, gateway = await self._ready_sender(route)
+        generation, gateway = await self._admit(route)
+        while gateway is None:
+            await self._await_reconnection(generation, route)
+            generation, gateway = await self._admit(route)
         if not admits(generation.plugin_id):
             raise SendFailed(f"The operator's allow and deny lists for {generation.plugin_id} bar this chat.")
-        kwargs = {"message": message, "route": route._asdict(), "metadata": {"show_log": False}}
+        kwargs = {"message": message, "route": route.as_dict(), "metadata": {"show_log": False}}
         try:
             result = await generation.invoke(gateway, kwargs, limits.call_timeout)
         except CallFailed as error:
@@ -158,26 +161,22 @@ class Gateways:
             raise SendFailed(f"Gateway {gateway.full_name} failed: {error.message}") from None
         return _platform_id(result, gateway)
 
-    async def _ready_sender(self, route: Route) -> tuple[Generation, Component]:
-        """Waits out any swap, and then up to `gateway_wait` for the reconnection."""
-        while True:
-            generation, gateway = await self._admit(route)
-            if gateway:
-                return generation, gateway
-            readiness = self._readiness_of(generation)
-            patience = readiness.since + self._settings.runtime.gateway_wait - monotonic()
-            reconnecting = patience > 0 and readiness.has_served.isdisjoint(route.fallbacks())
-            # In any other phase the send comes from a lifecycle method, which would wait for itself.
-            if not reconnecting or generation.phase is not Phase.LOADED:
-                raise SendFailed(
-                    f"The gateway of {generation.plugin_id} for {route} is not ready. Check its connection."
-                )
-            with suppress(TimeoutError):
-                async with asyncio.timeout(patience):
-                    await self._changed.wait()
+    async def _await_reconnection(self, generation: Generation, route: Route) -> None:
+        """Return when it is worth looking again, until `gateway_wait` after a swap. Then raise."""
+        readiness = self._readiness_of(generation)
+        patience = readiness.since + self._settings.runtime.gateway_wait - monotonic()
+        reconnecting = patience > 0 and readiness.has_served.isdisjoint(route.fallbacks())
+        # In any other phase the send comes from a lifecycle method, which would wait for itself.
+        if not reconnecting or generation.phase is not Phase.LOADED:
+            raise SendFailed(
+                f"The gateway of {generation.plugin_id} for {route} is not ready. Check its connection."
+            )
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                await self._changed.wait()
 
     async def _admit(self, route: Route) -> tuple[Generation, Component | None]:
-        """The first generation that has a gateway for sending, and that gateway if it is ready."""
+        """After any swap, the first generation with a gateway for sending, and that if it is ready."""
         for plugin in self.holders(route):
             try:
                 generation = await plugin.admit()
@@ -199,8 +198,10 @@ class Gateways:
     def _readiness_of(self, generation: Generation) -> _Readiness:
         readiness = self._readiness.get(generation)
         # A rollback loads the same generation again, and then it must connect again.
-        loaded = generation.phase in (Phase.LOADING, Phase.LOADED)
-        if readiness is None or (loaded and readiness.on_load_call != generation.lifecycle_call):
+        if readiness is None or (
+            readiness.on_load_call != generation.lifecycle_call
+            and generation.phase in (Phase.LOADING, Phase.LOADED)
+        ):
             readiness = self._readiness[generation] = _Readiness(generation.lifecycle_call)
         return readiness
 

@@ -1,8 +1,14 @@
 """What hooks and events share: calling a subscriber whose failure must not fail the operation."""
 
+import asyncio
+import os
+from collections.abc import Awaitable
+from contextlib import suppress
 from typing import Any
 
+from plugbay_host.errors import failing
 from plugbay_host.routing.catalog import Catalog
+from plugbay_host.runtime.background import Background
 from plugbay_host.runtime.components import Component
 from plugbay_host.runtime.status import State
 from plugbay_host.store.chats import ChatRecord
@@ -14,23 +20,53 @@ class HandlerFailed(Exception):
     """Already logged against its plugin, or shown in its status. The argument says why."""
 
 
-async def call_handler(
+def call_handler(
     catalog: Catalog, handler: Component, kwargs: dict[str, Any], timeout: float, *, blocking: bool = False
-) -> Any:
-    """The handler's value, or None if it has been removed or switched off meanwhile.
+) -> Awaitable[Any]:
+    """As `Plugin.invoke`. It gives None if the handler has been removed or switched off meanwhile.
 
     A `blocking` one, which others wait for, is suspended if it keeps timing out.
     """
     plugin = catalog.plugins.get(handler.plugin_id)
     if plugin is None:
-        return None
+        return asyncio.sleep(0)
     if plugin.alarm:  # It is down, and its next try at loading is not worth waiting for.
-        raise HandlerFailed(f"{plugin.id} is {plugin.state}.")
+        return failing(HandlerFailed(f"{plugin.id} is {plugin.state}."))
     suspensions = plugin.suspensions
     if blocking and suspensions.records and not suspensions.admits(handler.name):
-        raise HandlerFailed(suspensions.describe(handler.name))
+        return failing(HandlerFailed(suspensions.describe(handler.name)))
+    answer = plugin.invoke(handler.type, handler.name, kwargs, timeout)
+    return _outcome(answer, catalog, plugin, handler, blocking)
+
+
+async def fan_out(
+    catalog: Catalog,
+    background: Background,
+    handlers: list[Component],
+    kwargs: dict[str, Any],
+    timeout: float,
+) -> None:
+    """Call them all at once. The plugins woken on this core run before the host turns to their answers."""
+    *calls, last = [call_handler(catalog, handler, kwargs, timeout) for handler in handlers]
+    if calls:
+        os.sched_yield()
+    others = [background.spawn(value_if_any(call), at_once=True) for call in calls]
+    await value_if_any(last)
+    if others:
+        await asyncio.wait(others)
+
+
+async def value_if_any(call: Awaitable[Any]) -> Any:
+    with suppress(HandlerFailed):
+        return await call
+
+
+async def _outcome(
+    answer: Awaitable[Any], catalog: Catalog, plugin: Plugin, handler: Component, blocking: bool
+) -> Any:
+    suspensions = plugin.suspensions
     try:
-        result = await plugin.invoke(handler.type, handler.name, kwargs, timeout)
+        result = await answer
     except CallFailed as error:
         if error.code is ErrorCode.E_UNAVAILABLE and _is_withdrawn(plugin, handler):
             return None

@@ -1,7 +1,6 @@
 """Fires a hook point: blocking handlers in turn, each seeing the last one's changes, then observers."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any, Final
@@ -9,7 +8,7 @@ from typing import Any, Final
 from plugbay_host.errors import PlugbayError
 from plugbay_host.routing.catalog import Catalog, Derived
 from plugbay_host.routing.guards import Guards, is_guard, setting
-from plugbay_host.routing.handlers import HandlerFailed, applies, call_handler, complain
+from plugbay_host.routing.handlers import HandlerFailed, applies, call_handler, complain, fan_out
 from plugbay_host.routing.hook_points import HookPoint, HookPoints
 from plugbay_host.runtime.allowance import Bucket
 from plugbay_host.runtime.background import Background
@@ -59,6 +58,9 @@ class Hooks:
         self._background = background
         self._subscribers = Derived(catalog, self._index)
         catalog.checks.append(self._check)
+
+    def subscribed(self) -> Collection[str]:
+        return self._subscribers.get()
 
     def wanted(self, name: str) -> bool:
         """Whether anybody listens, so that the caller can skip building the payload."""
@@ -115,18 +117,12 @@ class Hooks:
                 if self._aborts(point, handler, result.get("action")):
                     note_stop(handler)
                     return Fired(kwargs, aborted=True)
-        if subscribers.observers:
+        if observers := [h for h in subscribers.observers if not h.scoped or applies(h, kwargs, chat)]:
             payload = {**kwargs, "hook_name": name}
-            self._background.fan_out(
-                self._observe(handler, payload, point.timeout)
-                for handler in subscribers.observers
-                if not handler.scoped or applies(handler, kwargs, chat)
+            self._background.spawn(
+                fan_out(self._catalog, self._background, observers, payload, point.timeout)
             )
         return Fired(kwargs)
-
-    async def _observe(self, handler: Component, payload: dict[str, Any], timeout: float) -> None:
-        with suppress(HandlerFailed):
-            await call_handler(self._catalog, handler, payload, timeout)
 
     def _fail_closed(self, point: HookPoint, guard: Component, failure: HandlerFailed) -> str:
         text = (

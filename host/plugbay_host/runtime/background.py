@@ -2,8 +2,7 @@
 
 import asyncio
 import contextvars
-import os
-from collections.abc import Coroutine, Iterable
+from collections.abc import Coroutine
 from typing import Any, Self
 
 import anyio
@@ -42,13 +41,6 @@ class Background:
         self._tasks.add(task)
         task.add_done_callback(self._finished)
         return task
-
-    def fan_out[T](self, calls: Iterable[Coroutine[Any, Any, T]]) -> list[asyncio.Task[T]]:
-        """Spawn calls to several plugins. Those woken on this core run before any answer is read."""
-        tasks = list(map(self.spawn, calls))
-        if len(tasks) > 1:
-            asyncio.get_running_loop().call_soon(os.sched_yield)
-        return tasks
 
     def _finished(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)

@@ -45,23 +45,22 @@ class Component:
     point: str | None = field(init=False)
     # Unique within a plugin. An API's identity includes its version.
     key: ComponentKey = field(init=False)
+    # Whether it is limited to some chats.
+    scoped: bool = field(init=False)
 
     def __post_init__(self) -> None:
         self.full_name = f"{self.plugin_id}.{self.name}"
         self.version = str(self.metadata.get("version") or "").strip() or "1"
         self.point = str(self.metadata.get("hook") or self.metadata.get("event_type") or "") or None
         self.key = self.type, f"{self.name}@{self.version}" if self.type == "API" else self.name
-
-    @property
-    def scoped(self) -> bool:
-        return bool(self.allowed_sessions) or self.chat_scope in ("group", "private")
+        self.scoped = bool(self.allowed_sessions) or self.chat_scope in ("group", "private")
 
     def allows(self, session_id: str, platform: str, group_id: str | None) -> bool:
         """Whether the component applies in this chat."""
         if self.chat_scope == ("private" if group_id else "group"):
             return False
-        names = (session_id, group_id, f"{platform}:{group_id}")
-        return not self.allowed_sessions or not self.allowed_sessions.isdisjoint(names)
+        allowed = self.allowed_sessions
+        return not allowed or not allowed.isdisjoint((session_id, group_id, f"{platform}:{group_id}"))
 
 
 class _Metadata(BaseModel):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Final, Protocol
 
 import anyio
 
-from plugbay_host.errors import PlugbayError
+from plugbay_host.errors import PlugbayError, failing
 from plugbay_host.logs import PluginLogs
 from plugbay_host.plugins.environments import Environment
 from plugbay_host.plugins.snapshot import Snapshot
@@ -35,6 +35,7 @@ from plugbay_sdk.errors import CallFailed, ErrorCode
 
 if TYPE_CHECKING:
     from plugbay_host.runtime.gate import Gate
+    from plugbay_host.runtime.trace import Step
 
 _EXIT_GRACE: Final = 2.0
 _MAX_PATH: Final = 4096
@@ -252,7 +253,7 @@ class Generation:
 
     # Calls into the plugin
 
-    async def invoke(
+    def invoke(
         self,
         component: Component,
         kwargs: dict[str, Any],
@@ -260,36 +261,52 @@ class Generation:
         *,
         secret: str = "",
         meanwhile: Callable[[], object] | None = None,
-    ) -> Any:
-        """Run a handler. The component's own timeout, if it declares one, replaces `timeout`.
+    ) -> Awaitable[Any]:
+        """Send a call to a handler now. Await the result in this loop turn, for its value or its CallFailed.
 
+        The component's own timeout, if it declares one, replaces `timeout`.
         `meanwhile` runs once the call is on its way, and before the host sees anything that it causes.
         """
         if self.replicas and (replica := self.least_busy(component)) is not self:
-            return await replica.invoke(component, kwargs, timeout, secret=secret, meanwhile=meanwhile)
+            return replica.invoke(component, kwargs, timeout, secret=secret, meanwhile=meanwhile)
         if len(self._peer.pending) >= self._max_in_flight:
             self.meter.errors += 1
             self.meter.observe(0.0)
-            raise CallFailed(ErrorCode.E_UNAVAILABLE, f"{self.plugin_id} {self._too_many()}.")
+            return failing(CallFailed(ErrorCode.E_UNAVAILABLE, f"{self.plugin_id} {self._too_many()}."))
         timeout = component.timeout or timeout
         params = [component.type, component.name, component.handler, kwargs, timeout]
-        cause, failure = current_cause.get(), None
-        trace = cause.trace if cause else None
-        step = trace.begin(component, self.number, cause.depth) if cause and trace else None
-        started = monotonic()
+        cause, started = current_cause.get(), monotonic()
+        step = None
+        if cause and cause.trace:
+            step = cause.trace.begin(component, self.number, cause.depth, started)
         try:
             in_host = component.in_host
             answer = in_host(kwargs) if in_host else self.send("invoke", params, timeout, cause)
             if meanwhile:
                 meanwhile()
+        except CallFailed as error:
+            answer = failing(error)
+        return self._outcome(answer, component, timeout, started, step, secret)
+
+    async def _outcome(
+        self,
+        answer: Awaitable[Any],
+        component: Component,
+        timeout: float,
+        started: float,
+        step: Step | None,
+        secret: str,
+    ) -> Any:
+        failure = None
+        try:
             return await answer
         except CallFailed as error:
             self.meter.errors += 1
             failure = await self._explain(error, f"{component.type.lower()} {component.full_name}", timeout)
         finally:
-            self.meter.observe(monotonic() - started)
-            if trace and step:
-                trace.end(step, (failure.code if secret else failure.message) if failure else None)
+            self.meter.observe(seconds := monotonic() - started)
+            if step:
+                step.end(1000 * seconds, (failure.code if secret else failure.message) if failure else None)
         if "traceback" in failure.details:
             report = f"{component.name} raised:\n{failure.details['traceback']}".rstrip()
             self.log("error", report.replace(secret, "[secret]") if secret else report)

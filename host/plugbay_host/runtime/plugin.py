@@ -1,12 +1,13 @@
 """One plugin as the rest of the host sees it: calls go in, and requests are queued."""
 
 import asyncio
+from collections.abc import Awaitable
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 from pathlib import Path
 from typing import Any, Final
 
-from plugbay_host.errors import PlugbayError, ReloadFailed
+from plugbay_host.errors import PlugbayError, ReloadFailed, failing
 from plugbay_host.plugins.config_file import enabled_in
 from plugbay_host.plugins.discovery import Found
 from plugbay_host.plugins.manifest import Manifest
@@ -98,18 +99,27 @@ class Plugin:
             )
         return generation
 
-    async def invoke(self, kind: str, name: str, kwargs: dict[str, Any], timeout: float) -> Any:
-        """Run a component. Time spent held by a swap does not count against `timeout`."""
+    def invoke(
+        self, kind: str, name: str, kwargs: dict[str, Any], timeout: float, admitted: Generation | None = None
+    ) -> Awaitable[Any]:
+        """As `Generation.invoke`, unless a swap holds the call, which does not count against `timeout`."""
         slot = self._slot
-        generation = (self._survivor(kind, name) if slot.gate.closed else slot.current) or await self.admit()
+        generation = admitted or (self._survivor(kind, name) if slot.gate.closed else slot.current)
+        if generation is None:
+            return self._invoke_once_admitted(kind, name, kwargs, timeout)
         component = generation.components.get((kind, name))
         if component is None or not component.enabled:
             offered = sorted(c.name for c in generation.components.values() if c.type == kind and c.enabled)
-            raise CallFailed(
-                ErrorCode.E_UNAVAILABLE,
-                f"{self.id} has no enabled {kind.lower()} {name!r}. It has: {', '.join(offered) or 'none'}.",
+            text = (
+                f"{self.id} has no enabled {kind.lower()} {name!r}. It has: {', '.join(offered) or 'none'}."
             )
-        return await generation.invoke(component, kwargs, timeout)
+            return failing(CallFailed(ErrorCode.E_UNAVAILABLE, text))
+        return generation.invoke(component, kwargs, timeout)
+
+    async def _invoke_once_admitted(
+        self, kind: str, name: str, kwargs: dict[str, Any], timeout: float
+    ) -> Any:
+        return await self.invoke(kind, name, kwargs, timeout, await self.admit())
 
     def _survivor(self, kind: str, name: str) -> Generation | None:
         """A replica that can take a call while the generation that it follows is being restarted."""

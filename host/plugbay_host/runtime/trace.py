@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
-from time import perf_counter, time
+from time import monotonic, time
 from typing import Any, Final
 
 from plugbay_host.runtime.cause import current_cause
@@ -36,6 +36,9 @@ class Step:
     changed: tuple[str, ...] = ()
     stopped: bool = False
 
+    def end(self, duration_ms: float, error: str | None) -> None:
+        self.duration_ms, self.error = duration_ms, error and error[:MAX_TEXT]
+
 
 @dataclass(slots=True)
 class Trace:
@@ -50,7 +53,7 @@ class Trace:
     nickname: str
     text: str
     time: float = field(default_factory=time)
-    began: float = field(default_factory=perf_counter)
+    began: float = field(default_factory=monotonic)
     duration_ms: float | None = None
     consumed: bool = False
     # The hook, event or filter at which it was dropped.
@@ -59,9 +62,10 @@ class Trace:
     steps: list[Step] = field(default_factory=list)
     steps_left_out: int = 0
 
-    def begin(self, component: Component, generation: int, depth: int) -> Step:
+    def begin(self, component: Component, generation: int, depth: int, now: float) -> Step:
         kind, name, plugin_id = component.type, component.name, component.plugin_id
-        return self.add(Step(kind, name, plugin_id, generation, component.point, depth, self.elapsed_ms()))
+        start_ms = (now - self.began) * 1000
+        return self.add(Step(kind, name, plugin_id, generation, component.point, depth, start_ms))
 
     def add(self, step: Step) -> Step:
         if len(self.steps) < MAX_STEPS:
@@ -70,16 +74,12 @@ class Trace:
             self.steps_left_out += 1
         return step
 
-    def end(self, step: Step, error: str | None = None) -> None:
-        step.duration_ms = self.elapsed_ms() - step.start_ms
-        step.error = error and error[:MAX_TEXT]
-
     def finish(self, consumed: bool, error: str | None) -> None:
         """The message has gone its way. Observers and the agent may still add steps."""
         self.duration_ms, self.consumed, self.error = self.elapsed_ms(), consumed, error and error[:MAX_TEXT]
 
     def elapsed_ms(self) -> float:
-        return (perf_counter() - self.began) * 1000
+        return (monotonic() - self.began) * 1000
 
 
 class Traces:
@@ -142,7 +142,7 @@ def host_step(
         error = explain(failure)
         raise
     finally:
-        trace.end(step, error)
+        step.end(trace.elapsed_ms() - step.start_ms, error)
 
 
 def _step_of(handler: Component) -> Step | None:

@@ -67,7 +67,7 @@ class History:
                 encoded,
             ),
         )
-        for digest in _MEDIA_HASH.findall(encoded):
+        for digest in _MEDIA_HASH.findall(encoded) if '"hash":"' in encoded else ():
             self._database.defer(
                 "INSERT INTO media VALUES (?, ?) "
                 "ON CONFLICT (digest) DO UPDATE SET last_used = max(last_used, excluded.last_used)",

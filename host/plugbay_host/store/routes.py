@@ -18,6 +18,9 @@ class Route(NamedTuple):
     def __str__(self) -> str:
         return ":".join(filter(None, self))
 
+    def as_dict(self) -> dict[str, str | None]:
+        return {"platform": self.platform, "account_id": self.account_id, "scope": self.scope}
+
     def fallbacks(self) -> tuple[RouteKey, ...]:
         """The gateway routes that serve this one, most specific first."""
         platform, account_id, scope = self
