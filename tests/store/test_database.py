@@ -1,5 +1,6 @@
 import asyncio
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -15,6 +16,7 @@ from plugbay_host.store.inbox import Inbox
 from plugbay_host.store.media import Media
 from plugbay_host.store.plugins import PluginRecord, PluginRecords
 from plugbay_host.store.routes import Route, RouteHolders
+from plugbay_host.store.slots import SLOT_BYTES
 
 ADD = "INSERT INTO cardnames VALUES (?, 'group', 'name')"
 COUNT = "SELECT count(*) FROM cardnames"
@@ -147,8 +149,9 @@ async def test_it_closes_under_a_lock_that_outlasts_the_time_between_checkpoints
         assert other.execute("SELECT person_id FROM cardnames").fetchall() == [("kept",)]
 
 
-async def test_reads_see_deferred_writes_across_checkpoints_that_keep_the_log_short(path, monkeypatch):
-    monkeypatch.setattr(database_module, "CHECKPOINT_WRITES", 20)
+@pytest.mark.parametrize("limit", ["CHECKPOINT_COMMITS", "CHECKPOINT_WRITES"])
+async def test_reads_see_deferred_writes_across_checkpoints_that_keep_the_log_short(path, monkeypatch, limit):
+    monkeypatch.setattr(database_module, limit, 20)
     async with Database(path) as database:
         for number in range(200):
             database.defer(ADD, [number])
@@ -164,22 +167,45 @@ async def test_a_route_is_committed_no_later_than_a_message_that_came_by_it(path
             assert other.execute("SELECT * FROM routes").fetchall() == [("qq", "1", "", "acme.gateway")]
 
 
-async def test_a_busy_writer_holds_up_only_a_message_whose_route_is_new(path):
-    async with Database(path) as database:
+@pytest.mark.parametrize("reason", ["a new route", "an earlier message", "a long wait"])
+async def test_a_message_waits_for_a_busy_writer_only_with_a_reason(path, monkeypatch, reason):
+    monkeypatch.setattr(database_module, "MAX_LAG_SECONDS", 600)
+    async with Database(path) as database, asyncio.TaskGroup() as tasks:
         inbox = Inbox(database)
+
+        def is_accepted_at_once(text):
+            return tasks.create_task(
+                inbox.add(text[:9], {"text": text}, 0, begun=True), eager_start=True
+            ).done()
+
         with closing(sqlite3.connect(path, isolation_level=None)) as other:
             other.execute("BEGIN IMMEDIATE")
-            database.defer(ADD, ["x" * 2 * database_module.LOOP_BATCH_BYTES])
+            database.defer(ADD, ["a"])
             database.commit_deferred()
-            assert asyncio.create_task(inbox.add("old route", {}, 0, begun=True), eager_start=True).done()
+            assert is_accepted_at_once("first")
+            if reason == "a new route":
+                RouteHolders(database).set(Route("qq", "1"), "acme.gateway")
+            elif reason == "an earlier message":
+                assert not is_accepted_at_once("x" * SLOT_BYTES)
+            else:
+                monkeypatch.setattr(database_module, "MAX_LAG_SECONDS", 0)
+            assert not is_accepted_at_once("second")
+        await eventually(lambda: not database.is_behind)
+        assert is_accepted_at_once("third")
 
-            RouteHolders(database).set(Route("qq", "1"), "acme.gateway")
-            accepted = asyncio.create_task(inbox.add("new route", {}, 0, begun=True), eager_start=True)
-            assert not accepted.done()
-            other.execute("COMMIT")
-            await accepted
-            assert other.execute("SELECT count(*) FROM routes").fetchall() == [(1,)]
-        assert not database.is_behind
+
+async def test_no_commit_on_the_loop_starts_a_new_log(path, monkeypatch):
+    """That commit would sync. Each new log has a new header."""
+    monkeypatch.setattr(database_module, "CHECKPOINT_COMMITS", 1)
+    asyncio.get_running_loop().set_default_executor(threads := ThreadPoolExecutor(1))
+    log = path.with_name("plugbay.db-wal")
+    async with Database(path) as database:
+        database.insist(ADD, ["a"])
+        threads.submit(int).result()  # The copy ends while the loop is busy.
+        header = log.read_bytes()[:32]
+        database.insist(ADD, ["b"])
+        assert log.read_bytes()[:32] == header
+        await eventually(lambda: log.read_bytes()[:32] != header)
 
 
 async def test_a_query_for_too_much_history_is_refused(path, monkeypatch):

@@ -99,7 +99,7 @@ class Replyer:
         about |= {"task_name": edited["task_name"] or "replyer", "reply_tool_args": edited["reply_tool_args"]}
         about["requested_model_name"] = edited["model_name"]
         untouched = edited == plan and not (objections or brief.instructions or any(brief.notes.values()))
-        if brief.draft and untouched and not self.hooks.wanted(_BEFORE_MODEL):
+        if brief.draft and untouched and _BEFORE_MODEL not in self.hooks.subscribed():
             output, tokens = items.output_items(brief.draft), Tokens()
         else:
             instructions = [*brief.instructions, edited["extra_prompt"], *objections]
@@ -113,7 +113,7 @@ class Replyer:
         self, scene: Scene, brief: Brief, about: Payload, instructions: list[str]
     ) -> Completion:
         async def before_attempt(prompt: Sequence[Item], model: str) -> Sequence[Item] | None:
-            if not self.hooks.wanted(_BEFORE_MODEL):
+            if _BEFORE_MODEL not in self.hooks.subscribed():
                 return None
             selected = {"selected_model_name": model, "selected_model_visual": self.settings.vision}
             payload = about | selected | request_forms(prompt)

@@ -109,7 +109,7 @@ class Turn:
             "built_message_count": len(prompt),
             "selection_reason": self.scene.trigger,
         }
-        if means.hooks.wanted(point := "maisaka.planner.before_request"):
+        if (point := "maisaka.planner.before_request") in means.hooks.subscribed():
             payload = about | request_forms(prompt) | {"tool_definitions": tools}
             edited = (await means.hooks.fire(point, payload, chat, review_request)).kwargs
             prompt, tools = edited["items"], edited["tool_definitions"]

@@ -14,7 +14,6 @@ from plugbay_host.chat.origin import Origin
 from plugbay_host.chat.outbound import Outbound
 from plugbay_host.chat.plain_text import InboundText, Wording
 from plugbay_host.chat.reserved import Answerer, Asked, reserved_command
-from plugbay_host.chat.segments import media_segments
 from plugbay_host.errors import PlugbayError
 from plugbay_host.logs import get_logger
 from plugbay_host.routing.catalog import Catalog
@@ -121,8 +120,7 @@ class Handling:
         if self.answer_reserved and (named := reserved_command(message)):
             await self._answer(journey, self.answer_reserved, Asked(*named, home, author, journey.is_local))
             return
-        if media_segments(message["raw_message"]):
-            await self.checkpoints.attachments.load(message["raw_message"])
+        await self.checkpoints.attachments.load(message["raw_message"])
 
         message, _ = await hook("chat.receive.before_process", message)
         wording = await self.text.word(message)

@@ -24,7 +24,6 @@ from plugbay_host.chat.messages import (
     sender_of,
     without_bytes,
 )
-from plugbay_host.chat.segments import media_segments
 from plugbay_host.chat.stragglers import Stragglers
 from plugbay_host.errors import PlugbayError
 from plugbay_host.logs import get_logger
@@ -82,8 +81,7 @@ class Inbound:
         for name, value in metadata.items():
             if name not in _ROUTE_KEYS and value not in (None, ""):
                 extras_of(message)[name] = value
-        if media_segments(message["raw_message"]):
-            await self._attachments.keep(message["raw_message"])
+        await self._attachments.keep(message["raw_message"])
         return await self._enqueue(_identity(message, gateway, call), message), route
 
     async def say(self, journey: Journey) -> None:

@@ -15,6 +15,7 @@ from plugbay_host.chat.fields import optional_text
 from plugbay_host.chat.local import LocalGateway
 from plugbay_host.chat.messages import (
     ACCOUNT_KEYS,
+    FLAGS,
     SCOPE_KEYS,
     TARGET_GROUP,
     TARGET_USER,
@@ -46,6 +47,7 @@ _PRE_PROCESS: Final = "post_send_pre_process"
 _SENT_EVENTS: Final = ("post_send", "after_send")
 
 _CHINESE = re.compile("[\u4e00-\u9fff]")
+_NO_FLAGS: Final = dict.fromkeys(FLAGS, False)
 _ROUTE_KEYS: Final = frozenset(ACCOUNT_KEYS + SCOPE_KEYS)
 # In order, so that the ids of one commit share a page of their index.
 _ids = count(time.time_ns())
@@ -167,12 +169,10 @@ class Outbound:
             },
             "raw_message": segments,
             "session_id": chat.id,
-            "is_mentioned": False,
-            "is_at": False,
+            **_NO_FLAGS,
             "is_emoji": only["type"] == "emoji",
             "is_picture": only["type"] == "image",
             "is_command": only["type"] == "dict" and only["data"].get("type") == "command",
-            "is_notify": False,
             "processed_plain_text": plain_text or outbound_text(segments),
         }
 

@@ -60,11 +60,8 @@ class Hooks:
         catalog.checks.append(self._check)
 
     def subscribed(self) -> Collection[str]:
+        """The points at which anybody listens. For the others, the caller can skip building the payload."""
         return self._subscribers.get()
-
-    def wanted(self, name: str) -> bool:
-        """Whether anybody listens, so that the caller can skip building the payload."""
-        return name in self._subscribers.get()
 
     def silence(self, *prefixes: str) -> None:
         """Note that the part of the host that fires these points is switched off."""

@@ -262,7 +262,7 @@ class Generation:
         secret: str = "",
         meanwhile: Callable[[], object] | None = None,
     ) -> Awaitable[Any]:
-        """Send a call to a handler now. Await the result in this loop turn, for its value or its CallFailed.
+        """Call a handler. A runner gets the call now; await its value or its CallFailed in this loop turn.
 
         The component's own timeout, if it declares one, replaces `timeout`.
         `meanwhile` runs once the call is on its way, and before the host sees anything that it causes.

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from itertools import chain
 from operator import length_hint
 from pathlib import Path
+from time import monotonic
 from typing import Any, Self
 
 import anyio
@@ -25,8 +26,10 @@ from plugbay_host.store.schema import migrate
 log = get_logger()
 
 DEFER_SECONDS = 0.01
+MAX_LAG_SECONDS = 0.2
 CHECKPOINT_SECONDS = 5.0
-# Some 30 MiB of log under heavy chat. Past LOG_LIMIT_BYTES it is cut back, and growing again is slow.
+# Past LOG_LIMIT_BYTES the log is cut back, and growing again is slow. These keep it to about half of that.
+CHECKPOINT_COMMITS = 2000
 CHECKPOINT_WRITES = 10_000
 LOG_LIMIT_BYTES = 64 * 1024 * 1024
 LOOP_BATCH_BYTES = 256 * 1024
@@ -59,14 +62,16 @@ class Database:
         # Deferred statements that the file would not take. They go first in the next commit.
         self._unwritten: list[_Write] = []
         self._is_refusing = False
-        self._owes_commit = False
+        # Whether a queued or lent write is one that nothing should overtake.
+        self._is_awaited = False
         self._is_closing = False
-        self._writes_in_log = 0
+        self._commits_in_log = self._writes_in_log = 0
         self._copying: asyncio.Future[None] | None = None
         self._checkpoint_timer: asyncio.TimerHandle | None = None
         self._checkpoint_due = False
         # While this is set a thread has the writer, and writes queue up.
         self._lent: asyncio.Future[None] | None = None
+        self._lent_at = 0.0
         self._idle_readers: list[sqlite3.Connection] = []
         self._scan_slots = anyio.CapacityLimiter(READERS)
         self._look_up_slots = anyio.CapacityLimiter(READERS)
@@ -96,8 +101,10 @@ class Database:
 
     @property
     def is_behind(self) -> bool:
-        """Whether a commit made now may well fail, or one that was insisted on has yet to be made."""
-        return self._is_refusing or self._owes_commit
+        """Whether a commit may well fail, or a thread has the writer for long or while a write is awaited."""
+        if self._lent and (self._is_awaited or monotonic() - self._lent_at > MAX_LAG_SECONDS):
+            return True
+        return self._is_refusing
 
     def write(self, sql: str, parameters: Sequence[Any] = ()) -> asyncio.Future[None]:
         """Queue a statement now. The future is done once it would survive a killed host."""
@@ -107,6 +114,7 @@ class Database:
         if not self._queued:
             self._loop.call_soon(self._flush)
         self._queued.append(_Write(sql, parameters, committed))
+        self._is_awaited = True
         return committed
 
     def defer(
@@ -125,8 +133,8 @@ class Database:
     def insist(self, sql: str, parameters: Sequence[Any] = ()) -> None:
         """Commit a statement now, or count as behind until it is."""
         self.defer(sql, parameters)
+        self._is_awaited = True
         self.commit_deferred()
-        self._owes_commit = self._lent is not None
 
     def commit_deferred(self) -> None:
         """Commit them now, or at least before any later write."""
@@ -211,12 +219,17 @@ class Database:
     def _copy_log(self) -> None:
         """Do most of a long checkpoint beside the writer, which is then needed only for the rest."""
 
+        held = ExitStack()
+
         def copy() -> None:
             # The checkpoint that follows reports any failure.
             with suppress(sqlite3.Error), closing(self._connect()) as copier:
+                # While a reader is in the log, no commit on the loop can start a new one, and sync.
+                held.enter_context(closing(self._connect())).executescript("BEGIN; PRAGMA user_version")
                 copier.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
         def copied(_: object) -> None:
+            held.close()
             self._copying = None
             self._request_checkpoint()
 
@@ -243,9 +256,9 @@ class Database:
             try:
                 errors = self._commit(batch)
             except sqlite3.Error:  # Mostly another program's lock, which the thread can wait out.
-                self._is_refusing = True
                 self._lend(batch)
             else:
+                self._is_awaited = False
                 self._committed(batch, errors)
 
     def _commit(self, batch: list[_Write]) -> dict[int, Exception]:
@@ -296,11 +309,11 @@ class Database:
                 self._is_refusing = False
             if self._queued or self._checkpoint_due:
                 self._flush()
-            self._owes_commit &= self._lent is not None
+            self._is_awaited &= self._lent is not None
 
         if checkpoint:
-            self._writes_in_log = 0
-        self._lent = self._loop.run_in_executor(None, work)
+            self._commits_in_log = self._writes_in_log = 0
+        self._lent, self._lent_at = self._loop.run_in_executor(None, work), monotonic()
         self._lent.add_done_callback(take_back)
 
     def _committed(self, batch: list[_Write], errors: dict[int, Exception]) -> None:
@@ -337,8 +350,10 @@ class Database:
                 committed.set_result(None)
         if lost:
             log.error("A write was lost", error=str(self._unusable(lost[0])), writes=len(lost))
+        self._commits_in_log += 1
         self._writes_in_log += len(batch)
-        if self._writes_in_log >= CHECKPOINT_WRITES and not (self._copying or self._checkpoint_due):
+        is_long = self._commits_in_log >= CHECKPOINT_COMMITS or self._writes_in_log >= CHECKPOINT_WRITES
+        if is_long and not (self._copying or self._checkpoint_due):
             self._copy_log()
         elif not self._checkpoint_timer:
             self._checkpoint_timer = self._loop.call_later(CHECKPOINT_SECONDS, self._request_checkpoint)
