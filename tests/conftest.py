@@ -69,13 +69,19 @@ def fork_server():
 
 
 @pytest.fixture
-async def start(plugins, turnstile, fork_server):
+def new_host(plugins, fork_server):
+    """For a test that enters and leaves a host itself."""
+    return lambda watch=False: Host(plugins.home, watch=watch, launcher=fork_server.lend(plugins.home))
+
+
+@pytest.fixture
+async def start(new_host, turnstile, fork_server):
     """`host = await start()` runs a host on the `plugins` home. No process may outlive it."""
     before = set(psutil.Process().children(recursive=True))
     async with AsyncExitStack() as stack:
 
         async def start_host(*, watch=False, hooks=()):
-            host = Host(plugins.home, watch=watch, launcher=fork_server.lend(plugins.home))
+            host = new_host(watch)
             host.capabilities.provide(KnowledgeSearch, turnstile)
             for name in hooks:
                 host.define_hook(name)

@@ -89,12 +89,12 @@ async def listen(self):
 
 
 @pytest.mark.parametrize("swap", ["overlap", "handover"])
-async def test_a_service_runs_only_in_the_published_generation(plugins, notes, swap):
+async def test_a_service_runs_only_in_the_published_generation(plugins, notes, swap, new_host):
     async def started_in(pid):
         await eventually(lambda: notes()[-1:] == [["start", str(pid)]])
 
     plugins.write(ID, NOTE + SERVICE, swap=swap)
-    async with Host(plugins.home, watch=False) as host:
+    async with new_host() as host:
         await started_in(first := host.status()[ID].pid)
         plugins.write(ID, NOTE + SERVICE + "async def on_self_check(self): return False", swap=swap)
         with pytest.raises(ReloadFailed, match="self-check failed"):
@@ -198,14 +198,14 @@ async def store(self, method: str, args: list):
 """
 
 
-async def test_the_store_is_private_lasting_bounded_and_purged(plugins, monkeypatch):
+async def test_the_store_is_private_lasting_bounded_and_purged(plugins, monkeypatch, new_host):
     def store(method, *args, of=ID):
         return host.call_tool(of, "store", {"method": method, "args": args})
 
     for plugin_id in (ID, "acme.other"):
         plugins.write(plugin_id, STORE, capabilities=[])
     value = {"day": date(2030, 1, 1), "raw": b"\0", "文": [None, 1.5]}
-    async with Host(plugins.home, watch=False) as host:
+    async with new_host() as host:
         await store("set", "a/%", value)
         await store("set", "none", None)
         await asyncio.gather(*(store("increment", "n") for _ in range(20)))
@@ -213,7 +213,7 @@ async def test_the_store_is_private_lasting_bounded_and_purged(plugins, monkeypa
         await host.reload(ID)
         assert "by handover" in log_text(host, ID)
 
-    async with Host(plugins.home, watch=False) as host:
+    async with new_host() as host:
         assert [await store("get", key, 0) for key in ("a/%", "n", "none", "gone")] == [value, 20, None, 0]
         assert await store("keys", "a/") == ["a/%"]
         monkeypatch.setattr(key_values, "MAX_KEYS", 3)

@@ -5,7 +5,7 @@ import pytest
 from command_line import plugbay
 from declarative.writing import system_prompt
 from kit import Plugins
-from plugbay_host import Host, ReloadFailed
+from plugbay_host import ReloadFailed
 from plugbay_host.plugins.install.sources import parse_source
 
 ID = "acme.notes"
@@ -29,9 +29,9 @@ def has_it(host):
 
 
 @pytest.mark.parametrize("asked", ADDED)
-async def test_a_new_instruction_waits_even_across_a_restart(start, plugins, asked):
+async def test_a_new_instruction_waits_even_across_a_restart(start, plugins, asked, new_host):
     write(plugins)
-    async with Host(plugins.home, watch=False) as host:
+    async with new_host() as host:
         serving = host.fleet[ID].current
         write(plugins, **ADDED[asked])
         with pytest.raises(ReloadFailed, match=f"{asked}.*plugbay approve {ID}"):
@@ -63,9 +63,9 @@ async def test_approval_covers_the_prompt_that_was_shown_in_any_wording(bot, mod
     assert "Be very brief." in await system_prompt(host, model, "hello")
 
 
-async def test_a_new_skill_is_shown_and_approved_without_a_daemon(plugins):
+async def test_a_new_skill_is_shown_and_approved_without_a_daemon(plugins, new_host):
     write(plugins)
-    async with Host(plugins.home, watch=False):
+    async with new_host():
         write(plugins, **ADDED["skill sly"])
     shown = plugbay(plugins.home, "allow", ID).stdout
     assert "instructions: skill fair\nwaits for approval: the skill sly" in shown

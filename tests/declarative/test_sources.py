@@ -6,7 +6,7 @@ import pytest
 from agent.prompts import offered, said
 from declarative.writing import edit, system_prompt
 from kit import eventually
-from plugbay_host import CallFailed, Host, ReloadFailed
+from plugbay_host import CallFailed, ReloadFailed
 from plugbay_host.declarative.feed import read_feed
 from plugbay_host.errors import PlugbayError
 from plugbay_host.plugins.declared.specs import Source
@@ -119,16 +119,16 @@ async def test_an_item_that_always_fails_does_not_hold_up_the_others(bot, plugin
         assert await feed.acked() == acked
 
 
-async def test_a_failed_acknowledgement_doubles_nothing_even_after_a_restart(plugins, gateway):
+async def test_a_failed_acknowledgement_doubles_nothing_even_after_a_restart(plugins, gateway, new_host):
     feed = Feed(plugins)
     plugins.settings(OPERATOR)
-    async with Host(plugins.home, watch=False) as gateway.host:
+    async with new_host() as gateway.host:
         await subscribe(gateway)
         await feed.offer(gateway.host, "a", "a", "b")
         await gateway.host.key_values.set("acme.feed", "refuse", True)
         with pytest.raises(CallFailed, match="The feed is down"):
             await feed.poll()
-    async with Host(plugins.home, watch=False) as feed.host:
+    async with new_host() as feed.host:
         await feed.host.key_values.set("acme.feed", "refuse", False)
         assert await feed.poll() == ["a", "b"]
     assert [text for _, text in items(gateway)] == ["Item a", "Item b"]

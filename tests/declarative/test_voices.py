@@ -4,7 +4,7 @@ from agent.prompts import texts
 from command_line import copy_examples
 from declarative.writing import edit, system_prompt
 from kit import eventually
-from plugbay_host import Host, ReloadFailed
+from plugbay_host import ReloadFailed
 
 
 async def test_a_prompt_is_installed_triggered_reloaded_and_rolled_back(bot, model, plugins, install):
@@ -58,9 +58,9 @@ async def test_the_operator_overrides_a_prompt_within_the_same_limits(start, mod
     assert "note on tone" not in await system_prompt(host, model, "translate")
 
 
-async def test_a_persona_is_chosen_reloaded_and_kept_across_a_restart(model, plugins, install):
+async def test_a_persona_is_chosen_reloaded_and_kept_across_a_restart(model, plugins, install, new_host):
     plugins.settings(model.settings('[personality]\npersonality = "A pirate."'))
-    async with Host(plugins.home, watch=False) as host:
+    async with new_host() as host:
         await install(host, "tutor")
         assert "A pirate." in await system_prompt(host, model, "hello")
         assert texts(await host.chat.say("/persona 英语老师")) == ["Hi! What shall we talk about today?"]
@@ -70,7 +70,7 @@ async def test_a_persona_is_chosen_reloaded_and_kept_across_a_restart(model, plu
         edit(plugins, "tutor", "manifest.json", '"persona"', '"persnoa"')
         with pytest.raises(ReloadFailed, match=r"config\.chat\.persona"):
             await host.reload("tutor")
-    async with Host(plugins.home, watch=False) as host:
+    async with new_host() as host:
         prompt = await system_prompt(host, model, "hello")
         assert "You are 英语老师.\nYou teach English strictly" in prompt and "pirate" not in prompt
         await host.chat.say("/persona off")

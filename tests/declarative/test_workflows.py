@@ -8,7 +8,7 @@ from chat.mock_gateway import GROUP
 from command_line import running
 from declarative.writing import edit, flows, graph, put
 from kit import Plugins, eventually
-from plugbay_host import CallFailed, Host, ReloadFailed
+from plugbay_host import CallFailed, ReloadFailed
 from plugbay_host.store import runs
 from web.served import audited, ok, served
 
@@ -141,11 +141,11 @@ async def test_keywords_may_leave_the_message_to_the_agent(bot, model, plugins):
     assert texts(await host.chat.say("I like C++")) == ["Hi Operator", "Agent."]
 
 
-async def test_history_is_bounded_and_outlasts_a_restart(plugins, model, monkeypatch):
+async def test_history_is_bounded_and_outlasts_a_restart(plugins, model, monkeypatch, new_host):
     monkeypatch.setattr(runs, "KEPT_RUNS", 3)
     plugins.settings(model.settings())
     put(plugins, flows(ASK, SEND))
-    async with Host(plugins.home, watch=False) as host:
+    async with new_host() as host:
         for number in range(4):
             model.reply(str(number) * 3000)
             await host.declarative.workflows.run("sample", "flow")
@@ -154,7 +154,7 @@ async def test_history_is_bounded_and_outlasts_a_restart(plugins, model, monkeyp
         await model.received(5)
         unfinished.cancel()
         await asyncio.wait([unfinished])
-    async with Host(plugins.home, watch=False) as host:
+    async with new_host() as host:
         cut_short, *others = await host.declarative.workflows.history("sample", "flow")
     assert cut_short.state == "interrupted"
     assert [run.steps[0].output for run in others] == ["3" * 2000, "2" * 2000]

@@ -1,7 +1,7 @@
 import pytest
 
 from kit import eventually, log_text
-from plugbay_host import Host, PlugbayError
+from plugbay_host import PlugbayError
 
 
 def handler(name, result, **options):
@@ -64,7 +64,7 @@ async def test_a_misspelt_hook_is_named_on_both_sides(plugins, start):
         await host.fire_hook("my.hook")
 
 
-async def test_start_and_stop_events_are_delivered(plugins):
+async def test_start_and_stop_events_are_delivered(plugins, new_host):
     body = """
         @EventHandler("up", event_type="on_start")
         async def up(self, event_type, message): print(event_type, message)
@@ -73,6 +73,6 @@ async def test_start_and_stop_events_are_delivered(plugins):
         async def down(self, event_type, message): print(event_type, message)
     """
     plugins.write("a.one", body)
-    async with Host(plugins.home, watch=False) as host:
+    async with new_host() as host:
         await eventually(lambda: "on_start None" in log_text(host, "a.one"))
     assert "on_stop None" in log_text(host, "a.one")

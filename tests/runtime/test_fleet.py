@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from kit import eventually
-from plugbay_host import Host, ReloadFailed
+from plugbay_host import ReloadFailed
 from plugbay_sdk.capabilities.knowledge import KnowledgeSearch
 
 ORDERED = """
@@ -25,14 +25,14 @@ def recording(host, journal):
     return host
 
 
-async def test_dependencies_load_first_and_unload_last(plugins):
+async def test_dependencies_load_first_and_unload_last(plugins, new_host):
     plugins.write("a.top", ORDERED, needs=["b.middle"])
     plugins.write("b.middle", ORDERED, needs=["c.base"])
     plugins.write("c.base", ORDERED)
     up = ["load c.base", "load b.middle", "load a.top"]
     down = ["unload a.top", "unload b.middle", "unload c.base"]
     journal = []
-    async with recording(Host(plugins.home, watch=False), journal) as host:
+    async with recording(new_host(), journal) as host:
         top = host.status()["a.top"].pid
         await host.reload("c.base")
         assert host.status()["a.top"].pid == top
@@ -82,9 +82,11 @@ async def test_a_new_version_with_a_missing_dependency_leaves_the_old_one_servin
         await host.reload("a.good")
 
 
-async def test_disabling_outlasts_a_restart_and_enabling_shows_each_state(plugins, start, turnstile):
+async def test_disabling_outlasts_a_restart_and_enabling_shows_each_state(
+    plugins, start, turnstile, new_host
+):
     plugins.write("a.slow")
-    async with Host(plugins.home, watch=False) as host:
+    async with new_host() as host:
         await host.disable("a.slow")
     plugins.write("a.slow", "async def on_load(self): await self.ctx.knowledge.search('loading')")
     host = await start()

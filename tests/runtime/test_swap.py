@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from kit import eventually, free_port, is_alive, log_text
-from plugbay_host import CallFailed, Host, ReloadFailed
+from plugbay_host import CallFailed, ReloadFailed
 
 ID = "acme.subject"
 VERSION = """
@@ -325,16 +325,16 @@ async def on_load(self):
     assert [status.generation for status in await reloads] == [2, 2]
 
 
-async def test_a_rollback_lasts_through_a_restart_until_the_next_reload(plugins):
+async def test_a_rollback_lasts_through_a_restart_until_the_next_reload(plugins, new_host):
     write(plugins, "v1")
-    async with Host(plugins.home, watch=False) as host:
+    async with new_host() as host:
         with pytest.raises(ReloadFailed, match="no earlier version"):
             await host.rollback(ID)
         write(plugins, "v2")
         await host.reload(ID)
         await host.rollback(ID)
         assert await ask(host) == "v1"
-    async with Host(plugins.home, watch=False) as host:
+    async with new_host() as host:
         assert await ask(host) == "v1"
         assert "stays rolled back" in host.status()[ID].warnings[-1]
         assert (await host.reload(ID)).generation == 5
@@ -342,19 +342,19 @@ async def test_a_rollback_lasts_through_a_restart_until_the_next_reload(plugins)
 
 
 @pytest.mark.parametrize("file", ["plugin.py", "_manifest.json"])
-async def test_a_host_started_over_broken_source_serves_the_last_good_snapshot(plugins, file):
+async def test_a_host_started_over_broken_source_serves_the_last_good_snapshot(plugins, file, new_host):
     write(plugins, "v1")
-    async with Host(plugins.home, watch=False):
+    async with new_host():
         plugins.put(ID, file, "{ broken")
-    async with Host(plugins.home, watch=False) as host:
+    async with new_host() as host:
         assert await ask(host) == "v1"
         assert file in host.status()[ID].error
         assert "the last good version" in host.status()[ID].error
 
 
-async def test_stopping_the_host_does_not_wait_for_a_hung_candidate(plugins, turnstile):
+async def test_stopping_the_host_does_not_wait_for_a_hung_candidate(plugins, turnstile, new_host):
     write(plugins, "v1", HOLDS)
-    async with Host(plugins.home, watch=False) as host:
+    async with new_host() as host:
         write(plugins, "v2", HOLDS, "async def on_load(self): Path('hung').touch(); time.sleep(600)")
         reload = asyncio.create_task(host.reload(ID))
         await eventually((plugins.data(ID) / "hung").exists)

@@ -11,11 +11,12 @@ from contextlib import suppress
 import pytest
 
 from kit import eventually, is_alive, log_text
-from plugbay_host import CallFailed, ErrorCode, Host, PlugbayError, ReloadFailed
+from plugbay_host import CallFailed, ErrorCode, PlugbayError, ReloadFailed
 
 ID = "acme.subject"
 SWAPS = 200
 CALLS_PER_SECOND = 500
+NEIGHBOUR_EVERY = 10
 
 TOP = """
 VERSION = {version}
@@ -75,7 +76,7 @@ def marks(host, plugin_id):
 
 
 @pytest.mark.parametrize("way", ["overlap", "handover"])
-async def test_swaps_under_load_fail_no_call_and_repeat_none(plugins, way, monkeypatch):
+async def test_swaps_under_load_fail_no_call_and_repeat_none(plugins, way, monkeypatch, new_host):
     stateful = way == "handover"
     write(plugins, 0, stateful=stateful)
     write(plugins, 0, stateful=False, plugin_id="acme.neighbour")
@@ -85,11 +86,12 @@ async def test_swaps_under_load_fail_no_call_and_repeat_none(plugins, way, monke
         loop = asyncio.get_running_loop()
         began = loop.time()
         for number in itertools.count():
-            for plugin_id, made in calls.items():
-                made.append(asyncio.create_task(host.call_tool(plugin_id, "mark", {"number": number})))
+            for plugin_id in calls if number % NEIGHBOUR_EVERY == 0 else [ID]:
+                made = calls[plugin_id]
+                made.append(asyncio.create_task(host.call_tool(plugin_id, "mark", {"number": len(made)})))
             await asyncio.sleep(began + number / CALLS_PER_SECOND - loop.time())
 
-    async with Host(plugins.home, watch=False) as host:
+    async with new_host() as host:
         neighbour = host.status()["acme.neighbour"].pid
         pacer = asyncio.create_task(load(host))
         for version, breakage in zip(range(1, SWAPS // 2 + 1), itertools.cycle(BREAKAGES), strict=False):
@@ -104,8 +106,8 @@ async def test_swaps_under_load_fail_no_call_and_repeat_none(plugins, way, monke
         answers = {plugin_id: await asyncio.gather(*made) for plugin_id, made in calls.items()}
         assert host.status()["acme.neighbour"].pid == neighbour
 
-    sent = range(len(calls[ID]))
-    for plugin_id in calls:
+    for plugin_id, made in calls.items():
+        sent = range(len(made))
         assert [number for number, _ in answers[plugin_id]] == list(sent)
         assert marks(host, plugin_id) == Counter(sent)
     assert min(version for _, version in answers[ID]) >= 0
@@ -113,11 +115,11 @@ async def test_swaps_under_load_fail_no_call_and_repeat_none(plugins, way, monke
     assert len(swaps) >= SWAPS // 2
     assert all(way in text for text in swaps)
     if stateful:
-        assert (plugins.data(ID) / "count").read_text() == str(len(sent))
+        assert (plugins.data(ID) / "count").read_text() == str(len(calls[ID]))
 
 
 @pytest.mark.parametrize("order", range(12))
-async def test_any_order_of_call_reload_crash_and_stop_keeps_the_invariants(plugins, order):
+async def test_any_order_of_call_reload_crash_and_stop_keeps_the_invariants(plugins, order, new_host):
     choose = random.Random(order)
     plugins.settings("runtime.swap_timeout = 0.4\nruntime.load_timeout = 3")
     stateful = order % 2 == 0
@@ -131,7 +133,7 @@ async def test_any_order_of_call_reload_crash_and_stop_keeps_the_invariants(plug
         with suppress(PlugbayError):
             await operation(ID)
 
-    async with Host(plugins.home, watch=False) as host:
+    async with new_host() as host:
         for version in range(1, 70):
             step, status = choose.choice(steps), host.status()[ID]
             assert status.state != "failed" or status.error

@@ -61,19 +61,19 @@ async def test_the_overview_has_figures_gateways_and_cards(start, plugins, monke
         assert (await ok(api.get("/plugins/t.tools/about")))["author"] == "Plugbay"
 
 
-async def test_a_switch_outlasts_the_plugin_a_reload_and_a_restart(plugins):
+async def test_a_switch_outlasts_the_plugin_a_reload_and_a_restart(plugins, new_host):
     async def is_on(api):
         return (await api.post("/plugins/t.tools/tools/ping")).status_code == 200
 
     plugins.write("t.tools", TOOLS)
     switch = "/plugins/t.tools/components/TOOL/ping"
-    async with Host(plugins.home, watch=False) as host, served(host) as api:
+    async with new_host() as host, served(host) as api:
         assert (await ok(api.put(switch, json={"enabled": False})))["set_by_operator"]
         assert "operator" in (await api.post("/plugins/t.tools/tools/revive")).text
         assert not await is_on(api)
         await host.reload("t.tools")
         assert not await is_on(api)
-    async with Host(plugins.home, watch=False) as host, served(host) as api:
+    async with new_host() as host, served(host) as api:
         assert not await is_on(api)
         assert not (await ok(api.put(switch, json={"enabled": True})))["set_by_operator"]
         assert await is_on(api)
