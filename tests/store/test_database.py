@@ -1,4 +1,5 @@
 import asyncio
+import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -149,14 +150,31 @@ async def test_it_closes_under_a_lock_that_outlasts_the_time_between_checkpoints
         assert other.execute("SELECT person_id FROM cardnames").fetchall() == [("kept",)]
 
 
-@pytest.mark.parametrize("limit", ["CHECKPOINT_COMMITS", "CHECKPOINT_WRITES"])
-async def test_reads_see_deferred_writes_across_checkpoints_that_keep_the_log_short(path, monkeypatch, limit):
-    monkeypatch.setattr(database_module, limit, 20)
+async def test_reads_see_deferred_writes_across_checkpoints_that_keep_the_log_short(path, monkeypatch):
+    monkeypatch.setattr(database_module, "CHECKPOINT_BYTES", 50 * 4096)
     async with Database(path) as database:
         for number in range(200):
             database.defer(ADD, [number])
             assert await database.read(COUNT) == [(number + 1,)]
         assert path.with_name("plugbay.db-wal").stat().st_size < 100 * 4096
+
+
+async def test_a_few_large_writes_bring_a_checkpoint_too(path, monkeypatch):
+    monkeypatch.setattr(database_module, "CHECKPOINT_SECONDS", 600)
+    monkeypatch.setattr(database_module, "CHECKPOINT_BYTES", 1_000_000)
+    async with Database(path) as database:
+        await database.write(ADD, ["x" * 1_000_000])
+        await eventually(lambda: path.stat().st_size > 1_000_000)
+
+
+async def test_the_log_of_a_killed_host_does_not_grow_on(path):
+    async with Database(path) as database:
+        await database.write(ADD, ["a" * 1_000_000])
+        killed = shutil.copytree(path.parent, path.parent.with_name("killed")) / path.name
+    left = (log := killed.with_name("plugbay.db-wal")).stat().st_size
+    async with Database(killed) as database:
+        await database.write(ADD, ["b" * 100_000])
+        assert (await database.read(COUNT), log.stat().st_size) == ([(2,)], left)
 
 
 async def test_a_route_is_committed_no_later_than_a_message_that_came_by_it(path):
@@ -196,7 +214,7 @@ async def test_a_message_waits_for_a_busy_writer_only_with_a_reason(path, monkey
 
 async def test_no_commit_on_the_loop_starts_a_new_log(path, monkeypatch):
     """That commit would sync. Each new log has a new header."""
-    monkeypatch.setattr(database_module, "CHECKPOINT_COMMITS", 1)
+    monkeypatch.setattr(database_module, "CHECKPOINT_BYTES", 1)
     asyncio.get_running_loop().set_default_executor(threads := ThreadPoolExecutor(1))
     log = path.with_name("plugbay.db-wal")
     async with Database(path) as database:

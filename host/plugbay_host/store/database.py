@@ -28,16 +28,18 @@ log = get_logger()
 DEFER_SECONDS = 0.01
 MAX_LAG_SECONDS = 0.2
 CHECKPOINT_SECONDS = 5.0
-# Past LOG_LIMIT_BYTES the log is cut back, and growing again is slow. These keep it to about half of that.
-CHECKPOINT_COMMITS = 2000
-CHECKPOINT_WRITES = 10_000
+# Past this the log is cut back, and growing again is slow.
 LOG_LIMIT_BYTES = 64 * 1024 * 1024
+CHECKPOINT_BYTES = LOG_LIMIT_BYTES // 2
 LOOP_BATCH_BYTES = 256 * 1024
 LOCK_WAIT_MS = 10_000
 MAX_UNWRITTEN_BYTES = 4 * 1024 * 1024
 READERS = 2
 
 _BYTES_PER_VALUE = 32
+# The log takes whole pages, of tables and indexes. Roughly this much, beside the values:
+_LOG_BYTES_PER_COMMIT = 12 * 1024
+_LOG_BYTES_PER_WRITE = 3 * 1024
 _REFUSALS = (sqlite3.Error, ValueError, OverflowError)
 
 
@@ -62,10 +64,10 @@ class Database:
         # Deferred statements that the file would not take. They go first in the next commit.
         self._unwritten: list[_Write] = []
         self._is_refusing = False
-        # Whether a queued or lent write is one that nothing should overtake.
+        # Whether a queued or lent write is awaited. New work should then queue behind it.
         self._is_awaited = False
         self._is_closing = False
-        self._commits_in_log = self._writes_in_log = 0
+        self._log_bytes = 0
         self._copying: asyncio.Future[None] | None = None
         self._checkpoint_timer: asyncio.TimerHandle | None = None
         self._checkpoint_due = False
@@ -190,6 +192,7 @@ class Database:
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 0;"
                 f"PRAGMA journal_size_limit = {LOG_LIMIT_BYTES};"
             )
+            writer.execute("PRAGMA wal_checkpoint(PASSIVE)")  # A killed host leaves its log.
             migrate(writer, self.path)
             _start_log(writer)
             writer.execute("PRAGMA busy_timeout = 0")
@@ -250,7 +253,10 @@ class Database:
         if self._lent or not self._open:
             return
         batch, self._queued = self._unwritten + self._queued, []
-        if self._checkpoint_due or _size(batch) > LOOP_BATCH_BYTES:
+        size = _size(batch)
+        if batch:
+            self._log_bytes += size + _LOG_BYTES_PER_COMMIT + len(batch) * _LOG_BYTES_PER_WRITE
+        if self._checkpoint_due or size > LOOP_BATCH_BYTES:
             self._lend(batch)
         elif batch:
             try:
@@ -312,7 +318,7 @@ class Database:
             self._is_awaited &= self._lent is not None
 
         if checkpoint:
-            self._commits_in_log = self._writes_in_log = 0
+            self._log_bytes = 0
         self._lent, self._lent_at = self._loop.run_in_executor(None, work), monotonic()
         self._lent.add_done_callback(take_back)
 
@@ -350,10 +356,7 @@ class Database:
                 committed.set_result(None)
         if lost:
             log.error("A write was lost", error=str(self._unusable(lost[0])), writes=len(lost))
-        self._commits_in_log += 1
-        self._writes_in_log += len(batch)
-        is_long = self._commits_in_log >= CHECKPOINT_COMMITS or self._writes_in_log >= CHECKPOINT_WRITES
-        if is_long and not (self._copying or self._checkpoint_due):
+        if self._log_bytes >= CHECKPOINT_BYTES and not (self._copying or self._checkpoint_due):
             self._copy_log()
         elif not self._checkpoint_timer:
             self._checkpoint_timer = self._loop.call_later(CHECKPOINT_SECONDS, self._request_checkpoint)
