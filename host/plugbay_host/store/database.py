@@ -3,7 +3,7 @@
 A commit in WAL mode is a few writes to the page cache: cheaper than a hop to a thread, and safe
 from a killed process. So commits run on the loop, one for all the writes of a loop turn. Whatever
 can block runs in a thread: queries, checkpoints (the only fsyncs), large batches and lock waits.
-Other commits gain nothing there: on a busy loop the thread waits for the GIL after each statement.
+Other commits would lag there: on a busy loop the thread waits for the GIL after each statement.
 """
 
 import asyncio
