@@ -156,6 +156,8 @@ async def test_reads_see_deferred_writes_across_checkpoints_that_keep_the_log_sh
         for number in range(200):
             database.defer(ADD, [number])
             assert await database.read(COUNT) == [(number + 1,)]
+            # Commits go on during the early copy, so a slow disk would decide the log's size.
+            await eventually(lambda: not database._copying)
         assert path.with_name("plugbay.db-wal").stat().st_size < 100 * 4096
 
 
