@@ -16,7 +16,6 @@ from plugbay_host import CallFailed, ErrorCode, PlugbayError, ReloadFailed
 ID = "acme.subject"
 SWAPS = 200
 CALLS_PER_SECOND = 500
-NEIGHBOUR_EVERY = 10
 
 TOP = """
 VERSION = {version}
@@ -86,9 +85,8 @@ async def test_swaps_under_load_fail_no_call_and_repeat_none(plugins, way, monke
         loop = asyncio.get_running_loop()
         began = loop.time()
         for number in itertools.count():
-            for plugin_id in calls if number % NEIGHBOUR_EVERY == 0 else [ID]:
-                made = calls[plugin_id]
-                made.append(asyncio.create_task(host.call_tool(plugin_id, "mark", {"number": len(made)})))
+            for plugin_id, made in calls.items():
+                made.append(asyncio.create_task(host.call_tool(plugin_id, "mark", {"number": number})))
             await asyncio.sleep(began + number / CALLS_PER_SECOND - loop.time())
 
     async with new_host() as host:
@@ -106,8 +104,8 @@ async def test_swaps_under_load_fail_no_call_and_repeat_none(plugins, way, monke
         answers = {plugin_id: await asyncio.gather(*made) for plugin_id, made in calls.items()}
         assert host.status()["acme.neighbour"].pid == neighbour
 
-    for plugin_id, made in calls.items():
-        sent = range(len(made))
+    sent = range(len(calls[ID]))
+    for plugin_id in calls:
         assert [number for number, _ in answers[plugin_id]] == list(sent)
         assert marks(host, plugin_id) == Counter(sent)
     assert min(version for _, version in answers[ID]) >= 0
@@ -115,7 +113,7 @@ async def test_swaps_under_load_fail_no_call_and_repeat_none(plugins, way, monke
     assert len(swaps) >= SWAPS // 2
     assert all(way in text for text in swaps)
     if stateful:
-        assert (plugins.data(ID) / "count").read_text() == str(len(calls[ID]))
+        assert (plugins.data(ID) / "count").read_text() == str(len(sent))
 
 
 @pytest.mark.parametrize("order", range(12))
