@@ -68,7 +68,7 @@ class Checkpoints:
             stop = Stopped(name)
             stop.failure = fired.failure
             raise stop
-        return await self._adopt(edits.latest, message) if edits.latest else message, fired.kwargs
+        return await self._adopt(edits), fired.kwargs
 
     async def event(self, name: str, message: Message) -> Message:
         """Returns the message as the handlers left it, or raises `Stopped`."""
@@ -78,9 +78,12 @@ class Checkpoints:
         emitted = await self._events.emit(name, message, vet=edits.vet)
         if emitted.blocked:
             raise Stopped(name)
-        return await self._adopt(edits.latest, message) if edits.latest else message
+        return await self._adopt(edits)
 
-    async def _adopt(self, adopted: Message, message: Message) -> Message:
+    async def _adopt(self, edits: _Edits) -> Message:
+        message, adopted = edits.original, edits.latest
+        if adopted is None:
+            return message
         if "received_at" in message:
             adopted["received_at"] = message["received_at"]
         await self.attachments.keep(adopted["raw_message"], message["raw_message"])

@@ -19,6 +19,7 @@ class Route(NamedTuple):
         return ":".join(filter(None, self))
 
     def as_dict(self) -> dict[str, str | None]:
+        """As `_asdict`, which is too slow for twice in every message."""
         return {"platform": self.platform, "account_id": self.account_id, "scope": self.scope}
 
     def fallbacks(self) -> tuple[RouteKey, ...]:
